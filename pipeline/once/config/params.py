@@ -1,0 +1,152 @@
+"""Compose the presets that params.yaml names, apply its overrides and validate the result."""
+
+import os
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import yaml
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from once.config.settings import Section, Settings, TaskName, Text
+from once.errors import OnceError
+
+PRESETS = Path(__file__).with_name("presets")
+GROUPS = ("dataset", "llm", "encoder", "model", "recipe")
+TASKS = get_args(TaskName)
+ALIASES = {"none": [], "all": ["cs", "up_cg"]}
+# Settings that params.yaml has a key of its own for, or that define a preset.
+NOT_OVERRIDABLE = {"dataset.reader", "dataset.source", "dataset.domain", "augment.tasks", "llm.backend"}
+
+
+class Params(Section):
+    dataset: Text = "sample"
+    source: Text | None = None
+    domain: Text = "auto"
+    augment: Text = "all"
+    llm: Text = "local"
+    encoder: Text = "smollm2-135m"
+    tune: dict[str, Any] = Field(default_factory=dict)
+    model: Text = "naml"
+    recipe: Text = "best"
+    train: dict[str, Any] = Field(default_factory=dict)
+    overrides: dict[str, Any] | None = None
+
+
+def load_settings(path: Path = Path("params.yaml")) -> Settings:
+    try:
+        # OmegaConf, because PyYAML reads 1e-4 as text.
+        return resolve(OmegaConf.to_container(OmegaConf.load(path)))
+    except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
+        raise OnceError(f"{path} cannot be read: {error}") from error
+
+
+def resolve(raw: object) -> Settings:
+    """The settings that the content of a params.yaml stands for."""
+    try:
+        params = Params.model_validate(raw)
+    except ValidationError as error:
+        raise _explain(error, dict.fromkeys(Params.model_fields)) from error
+    tree = _compose(params)
+    pinned = {name: dict(section) for name, section in tree.items() if "revision" in section}
+    for key, value in (params.overrides or {}).items():
+        _override(tree, [], key, value)
+    for name, preset in pinned.items():
+        _unpin(tree[name], preset)
+    for section in ("tune", "train"):
+        for key, value in getattr(params, section).items():
+            if key not in tree[section]:
+                raise OnceError(f"params.yaml: {section}.{key} is not one of: {', '.join(tree[section])}.")
+            tree[section][key] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise _explain(error, tree) from error
+
+
+def choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (PRESETS / group).glob("*.yaml"))
+
+
+def locate(name: str) -> Path:
+    """A path from params.yaml. It stays relative to the workspace when DVC runs an experiment elsewhere."""
+    return Path(os.environ.get("DVC_ROOT", ".")) / Path(name).expanduser()
+
+
+def locate_model(name: str) -> str:
+    return str(locate(name)) if locate(name).is_dir() else name
+
+
+def _compose(params: Params) -> dict[str, Any]:
+    picked = {group: getattr(params, group) for group in GROUPS}
+    custom = params.encoder not in choices("encoder") and (
+        "/" in params.encoder or locate(params.encoder).is_dir()
+    )
+    if custom:
+        del picked["encoder"]
+    for group, name in picked.items():
+        if name not in choices(group):
+            more = ", a hub id (owner/name) or a folder" if group == "encoder" else ""
+            raise OnceError(f"params.yaml: {group}: {name} is not one of: {', '.join(choices(group))}{more}.")
+    with initialize_config_dir(str(PRESETS), version_base="1.3"):
+        composed = compose("base", [f"+{group}={name}" for group, name in picked.items()])
+    tree = cast(dict[str, Any], OmegaConf.to_container(composed))
+    tree["dataset"]["source"] = params.source
+    tree["augment"]["tasks"] = _tasks(params.augment)
+    if params.domain != "auto":
+        tree["dataset"]["domain"] = params.domain
+    if custom:
+        tree["encoder"]["model"] = params.encoder
+    return tree
+
+
+def _tasks(augment: str) -> list[str]:
+    words = [word.strip() for word in augment.split("+")]
+    if unknown := [word for word in words if word not in (*TASKS, *ALIASES)]:
+        raise OnceError(
+            f"params.yaml: augment: {unknown[0]!r} is not one of: {', '.join((*TASKS, *ALIASES))}, "
+            "or several joined with +."
+        )
+    asked = {task for word in words for task in ALIASES.get(word, [word])}
+    return [task for task in TASKS if task in asked]
+
+
+def _override(tree: dict[str, Any], above: list[str], key: object, value: object) -> None:
+    """Set one key, given nested or with dots, that the presets already have."""
+    name, _, rest = str(key).partition(".")
+    allowed = [k for k in tree if ".".join([*above, k]) not in {*NOT_OVERRIDABLE, "tune", "train"}]
+    if name not in allowed:
+        where = ".".join(["overrides", *above, name])
+        raise OnceError(f"params.yaml: {where} is not one of: {', '.join(allowed)}.")
+    if rest:
+        value = {rest: value}
+    if isinstance(tree[name], dict) and isinstance(value, dict) and name != "fields":
+        for inner, inner_value in value.items():
+            _override(tree[name], [*above, name], inner, inner_value)
+    else:
+        tree[name] = value
+
+
+def _unpin(section: Any, preset: dict[str, Any]) -> None:
+    """A preset's commit belongs to the preset's model."""
+    if (
+        isinstance(section, dict)
+        and section["model"] != preset["model"]
+        and section["revision"] == preset["revision"]
+    ):
+        section["revision"] = None
+
+
+def _explain(error: ValidationError, tree: dict[str, Any]) -> OnceError:
+    def line(detail: ErrorDetails) -> str:
+        where = ".".join(str(part) for part in detail["loc"] if str(part).isidentifier())
+        if detail["type"] == "extra_forbidden":
+            return f"{where} is not one of: {', '.join(tree)}."
+        if detail["type"] == "value_error":
+            return f"{where}{where and ': '}{detail['ctx']['error']}."
+        return f"{where or 'the file'} is {detail['input']!r}. {detail['msg']}."
+
+    return OnceError("params.yaml: " + " ".join(line(detail) for detail in error.errors()))

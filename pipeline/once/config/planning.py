@@ -1,0 +1,115 @@
+"""Check the settings against the files and models that they name, and split them by stage."""
+
+from once import hub
+from once.config import plans
+from once.config.params import locate, locate_model
+from once.config.settings import Dataset, Section, Settings
+from once.data.sources import SAMPLE_NEWS, mind_files
+from once.dire.architecture import Architecture
+from once.errors import OnceError
+from once.genre import release_files
+from once.hashing import digest
+from once.home import remembered_digest
+
+
+def make_plans(settings: Settings) -> dict[str, Section]:
+    dataset = settings.dataset
+    revision, frozen, tuned = _split_encoder(settings)
+    tokenize = plans.TokenizePlan(
+        revision=revision, domain=dataset.domain, fields=settings.fields, concator=settings.concator
+    )
+    cache = plans.CachePlan(revision=revision, frozen_layers=frozen, dtype=settings.encoder.cache_dtype)
+    train = plans.TrainPlan(
+        revision=revision,
+        tuned_layers=tuned,
+        lora=settings.tune.lora and tuned > 0,
+        exact=settings.encoder.cache_dtype == "float32",
+        profiles="up" in settings.augment.tasks,
+        model=settings.model,
+        recipe=settings.recipe,
+        epochs=settings.train.epochs,
+        seeds=settings.train.seeds,
+    )
+    return {
+        "ingest": plans.IngestPlan(
+            reader=dataset.reader,
+            files=_raw_files(dataset),
+            protocol=dataset.protocol,
+            history=dataset.history,
+        ),
+        **_task_plans(settings),
+        "replies": plans.RepliesPlan(),
+        "tokenize": tokenize,
+        "tokenize_synthetic": tokenize,
+        "cache": cache,
+        "cache_synthetic": cache,
+        "train": train,
+        "evaluate": plans.EvaluatePlan(protocol=dataset.protocol, train=train),
+    }
+
+
+def _raw_files(dataset: Dataset) -> dict[str, str]:
+    if dataset.reader == "sample":
+        return {"news": digest(SAMPLE_NEWS.read_text("utf-8"))}
+    if dataset.source is None:
+        raise OnceError("params.yaml: dataset: mind needs a source, the folder that holds train/ and dev/.")
+    return {role: remembered_digest(path) for role, path in mind_files(locate(dataset.source)).items()}
+
+
+def _task_plans(settings: Settings) -> dict[str, plans.TaskPlan]:
+    augment, asked = settings.augment, settings.augment.tasks
+    chained = "up_cg" in asked and augment.generated > 0
+    on = {
+        "summarize": "cs" in asked,
+        # The released chain already holds what its profiles added.
+        "profile": "up" in asked or (chained and settings.llm.backend != "release"),
+        "generate": "cg" in asked and augment.generated > 0,
+        "chain": chained,
+    }
+    counts = {task: augment.generated if task in ("generate", "chain") else 1 for task in on}
+    return {
+        task: plans.TaskPlan(
+            task=task,
+            llm=_identify_llm(settings, task, counts[task]) if on[task] else None,
+            domain=settings.dataset.domain,
+            new_users_only=task != "profile" or "up" not in asked,
+            count=counts[task],
+            attempts=augment.attempts,
+            max_failed=augment.max_failed,
+        )
+        for task in on
+    }
+
+
+def _identify_llm(settings: Settings, task: str, count: int) -> dict[str, object]:
+    """The settings that shape a task's replies, with content in place of any location."""
+    llm, domain = settings.llm, settings.dataset.domain
+    if llm.backend == "release":
+        names = release_files.file_names(domain, task, count)
+        return {"backend": llm.backend, "files": release_files.identify(llm.source, domain, names)}
+    if llm.backend == "openai":
+        return llm.model_dump(exclude={"batch", "price"})
+    revision, architecture = _inspect(llm.model, llm.revision)
+    if not architecture.family.causal:
+        raise OnceError(f"params.yaml: llm.model {llm.model} cannot write text. Choose an instruct model.")
+    return llm.model_dump(exclude={"model"}) | {"revision": revision}
+
+
+def _split_encoder(settings: Settings) -> tuple[str | None, int, int]:
+    """The encoder's revision, and how many of its layers are frozen and tuned."""
+    if settings.encoder.model is None:
+        return None, 0, 0
+    revision, architecture = _inspect(settings.encoder.model, settings.encoder.revision)
+    depth, layers = architecture.depth, settings.tune.layers
+    tuned = depth if layers == "all" else layers
+    if tuned > depth:
+        raise OnceError(
+            f"params.yaml: tune.layers is {tuned}, but {settings.encoder.model} has {depth}. "
+            f"Choose from 0 to {depth}, or all."
+        )
+    return revision, depth - tuned, tuned
+
+
+def _inspect(model: str, revision: str | None) -> tuple[str, Architecture]:
+    pinned, folder = hub.pin(locate_model(model), revision)
+    return pinned, Architecture.read(folder)

@@ -1,0 +1,62 @@
+"""What each stage needs to know. A plan holds no path, so it is the same in every folder."""
+
+from typing import Any
+
+from once.config.settings import Concator, LocalLLM, Model, OpenAILLM, Recipe, Section
+
+Asked = LocalLLM | OpenAILLM
+
+
+class IngestPlan(Section):
+    reader: str
+    files: dict[str, str]  # each raw file's role and content hash
+    protocol: str
+    history: int
+
+
+class TaskPlan(Section):
+    task: str
+    llm: dict[str, Any] | None  # what shapes the replies; None turns the task off
+    domain: str
+    new_users_only: bool
+    count: int  # replies for each row
+    attempts: int
+    max_failed: float
+
+    def pinned(self, llm: Asked) -> Asked:
+        """The settings of params.yaml, with a local model held to the revision that was planned."""
+        return llm.model_copy(update=self.llm)
+
+
+class RepliesPlan(Section):
+    pass
+
+
+class TokenizePlan(Section):
+    revision: str | None  # None: words
+    domain: str
+    fields: dict[str, int]
+    concator: Concator
+
+
+class CachePlan(Section):
+    revision: str | None
+    frozen_layers: int
+    dtype: str
+
+
+class TrainPlan(Section):
+    revision: str | None
+    tuned_layers: int
+    lora: bool
+    exact: bool  # compute in float32 whatever the hardware has
+    profiles: bool
+    model: Model
+    recipe: Recipe
+    epochs: int
+    seeds: list[int]
+
+
+class EvaluatePlan(Section):
+    protocol: str
+    train: TrainPlan

@@ -1,0 +1,24 @@
+# What holds whichever presets are chosen. docs/params.md explains every key.
+dataset:
+  source: null
+  protocol: standard
+  history: 50
+  fields: null
+concator:
+  opening: "{noun}:"
+  marker: "<{field}>"
+augment:
+  tasks: []
+  generated: 2
+  attempts: 3
+  max_failed: 0.05
+encoder:
+  model: null
+  revision: null
+  cache_dtype: bfloat16
+tune:
+  layers: 2
+  lora: true
+train:
+  epochs: 10
+  seeds: [0]

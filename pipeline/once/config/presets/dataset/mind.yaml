@@ -1,0 +1,2 @@
+reader: mind
+domain: news

@@ -1,0 +1,2 @@
+reader: sample
+domain: news

@@ -1,0 +1,4 @@
+backend: local
+model: HuggingFaceTB/SmolLM2-360M-Instruct
+revision: a10cc1512eabd3dde888204e902eca88bddb4951
+temperature: auto

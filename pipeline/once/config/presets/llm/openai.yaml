@@ -1,0 +1,9 @@
+backend: openai
+provider: openai
+model: gpt-6-luna
+temperature: auto
+reasoning_effort: auto
+max_tokens: null
+structured: true
+batch: false
+price: null

@@ -1,0 +1,2 @@
+backend: release
+source: null

@@ -1,0 +1,2 @@
+history_encoder: additive
+interaction: dot

@@ -1,0 +1,10 @@
+defaults: [paper, _self_]
+
+lora_lr: 1e-4
+batch_size: 256
+width: 256
+standardize: true
+temperature: 0.2
+in_batch: true
+item_ids: true
+residual_interests: true

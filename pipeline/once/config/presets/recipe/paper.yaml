@@ -1,0 +1,15 @@
+# Section 5.1 of the paper. The batch size and the LoRA shape are those of its authors' code.
+lr: 1e-3
+lora_lr: null
+full_lr: 1e-5
+batch_size: 64
+negatives: 4
+patience: 2
+width: 64
+dropout: 0.1
+lora: {rank: 32, alpha: 128, dropout: 0.1}
+standardize: false
+temperature: null
+in_batch: false
+item_ids: false
+residual_interests: false

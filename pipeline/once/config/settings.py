@@ -1,0 +1,196 @@
+"""Typed settings. Every section refuses keys that it does not know."""
+
+from string import Formatter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Count = Annotated[int, Field(gt=0, strict=True)]
+Natural = Annotated[int, Field(ge=0, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1, strict=True)]
+Text = Annotated[str, Field(min_length=1)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+TextField = Literal["title", "category", "subcategory", "abstract", "description"]
+TaskName = Literal["cs", "up", "cg", "up_cg"]
+
+TOKEN_LIMITS = {"category": 6, "subcategory": 6, "title": 20, "abstract": 50, "description": 50}
+# Servers that users run themselves, and that send no bill.
+SELF_HOSTED = ("vllm", "ollama", "llama.cpp", "llamacpp", "llama-cpp", "transformers", "sglang", "lmstudio")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Dataset(Section):
+    reader: Literal["sample", "mind"]
+    source: Text | None
+    domain: Text
+    protocol: Literal["standard"]
+    history: Count
+    fields: Annotated[dict[TextField, Count], Field(min_length=1)] | None
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _default_limits(cls, fields: Any) -> Any:
+        if isinstance(fields, list):
+            return {str(name): TOKEN_LIMITS.get(str(name), 1) for name in fields}
+        return fields
+
+
+class Concator(Section):
+    opening: Text
+    marker: str
+
+    @model_validator(mode="after")
+    def _known_placeholders(self) -> Self:
+        for template, allowed in ((self.opening, "noun"), (self.marker, "field")):
+            if any(name not in (None, allowed) for _, name, _, _ in Formatter().parse(template)):
+                raise ValueError(f"{template!r} may hold no placeholder but {{{allowed}}}")
+        return self
+
+
+class Augment(Section):
+    tasks: list[TaskName]
+    generated: Natural
+    attempts: Count
+    max_failed: Annotated[float, Field(ge=0, le=1)]
+
+
+class LocalLLM(Section):
+    backend: Literal["local"]
+    model: Text
+    revision: Text | None
+    temperature: Temperature | Literal["auto"]
+
+
+class Price(Section):
+    """Dollars for a million tokens."""
+
+    input: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    output: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class OpenAILLM(Section):
+    backend: Literal["openai"]
+    provider: Text
+    model: Text
+    temperature: Temperature | Literal["auto"] | None
+    reasoning_effort: Text | None
+    max_tokens: Count | None
+    structured: bool
+    batch: bool
+    price: Price | None
+
+    @property
+    def self_hosted(self) -> bool:
+        return self.provider.casefold() in SELF_HOSTED
+
+    @model_validator(mode="after")
+    def _batch_exists(self) -> Self:
+        if self.batch and self.self_hosted:
+            raise ValueError(f"{self.provider} has no Batch API. Set overrides.llm.batch: false")
+        return self
+
+
+class ReleaseLLM(Section):
+    backend: Literal["release"]
+    source: Text | None
+
+
+LLM = Annotated[LocalLLM | OpenAILLM | ReleaseLLM, Field(discriminator="backend")]
+
+
+class Encoder(Section):
+    model: Text | None  # a hub id or a folder; None learns words from scratch
+    revision: Text | None
+    cache_dtype: Literal["bfloat16", "float32"]
+
+
+class Tune(Section):
+    layers: Natural | Literal["all"]
+    lora: bool
+
+
+class Model(Section):
+    history_encoder: Literal["additive"]
+    interaction: Literal["dot"]
+
+
+class Lora(Section):
+    rank: Count
+    alpha: Positive
+    dropout: Share
+
+
+class Recipe(Section):
+    lr: Positive
+    lora_lr: Positive | None
+    full_lr: Positive
+    batch_size: Count
+    negatives: Count
+    patience: Count
+    width: Count
+    dropout: Share
+    lora: Lora
+    standardize: bool
+    temperature: Positive | None
+    in_batch: bool
+    item_ids: bool
+    residual_interests: bool
+
+
+class Train(Section):
+    epochs: Count
+    seeds: Annotated[list[Natural], Field(min_length=1)]
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return seeds
+
+
+class Settings(Section):
+    dataset: Dataset
+    concator: Concator
+    augment: Augment
+    llm: LLM
+    encoder: Encoder
+    tune: Tune
+    model: Model
+    recipe: Recipe
+    train: Train
+
+    @property
+    def summary_field(self) -> TextField:
+        """Where the summarizer writes: a better title for news, a description for anything else."""
+        return "title" if self.dataset.domain == "news" else "description"
+
+    @property
+    def fields(self) -> dict[str, int]:
+        """The fields that the content encoder reads, in order, each with its token limit.
+
+        The category leads, so that the trie shares it.
+        """
+        names: list[TextField] = ["category", "title"]
+        if "cs" in self.augment.tasks:
+            names.append(self.summary_field)
+        chosen = self.dataset.fields or {name: TOKEN_LIMITS[name] for name in names}
+        return {str(name): limit for name, limit in chosen.items()}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        summarized = self.summary_field if "cs" in self.augment.tasks else None
+        if summarized and summarized not in self.fields:
+            raise ValueError(
+                f"augment: cs writes each item's {summarized}, which overrides.dataset.fields leaves out. "
+                "Add that field or drop cs"
+            )
+        if list(self.fields) == ["description"] and summarized != "description":
+            raise ValueError("overrides.dataset.fields names only description, which nothing here writes")
+        if self.dataset.reader == "sample" and self.dataset.source:
+            raise ValueError("dataset: sample reads no source. Set dataset: mind, or source: null")
+        return self

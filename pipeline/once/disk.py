@@ -1,0 +1,35 @@
+"""Writing files so that a crash never leaves half of one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def publish(finished: Path, output: Path) -> None:
+    """Give `output` the files of a resume point, with no second copy where both are on one disk."""
+
+    def link(source: str, target: str) -> None:
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)
+
+    shutil.copytree(
+        finished, output, copy_function=link, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True
+    )

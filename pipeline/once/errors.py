@@ -1,0 +1,21 @@
+"""The one exception that users are meant to see."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class OnceError(Exception):
+    """Something the user can fix. The message gives the bad value and the remedy."""
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """End the program with one message, and no traceback, on a user's mistake or a system's refusal."""
+    try:
+        yield
+    except (OnceError, OSError) as error:
+        sys.exit(f"once: {error}")
+    except KeyboardInterrupt:
+        print("once: interrupted. Run the same command to go on.", file=sys.stderr)
+        sys.exit(130)

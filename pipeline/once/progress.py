@@ -1,0 +1,21 @@
+"""Progress bars with the time left."""
+
+import sys
+from typing import NoReturn
+
+from tqdm import tqdm
+
+
+def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
+    """A bar that redraws seldom when it goes to a log."""
+    interval = 0.2 if sys.stderr.isatty() else 15
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        unit=f" {unit}",
+        mininterval=interval,
+        maxinterval=2 * interval,
+        smoothing=0.05,
+        disable=done >= total,
+    )
