@@ -1,0 +1,72 @@
+"""A language model whose parts are read from its safetensors files one at a time."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel
+
+from once.device import Compute
+from once.dire.architecture import Architecture
+from once.dire.attention import ATTENTION, Layout
+from once.errors import OnceError
+
+
+class Backbone:
+    def __init__(self, folder: Path, compute: Compute) -> None:
+        self.folder, self.compute = folder, compute
+        self.architecture = Architecture.read(folder)
+        self.family = self.architecture.family
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        with torch.device("meta"):
+            self._skeleton = AutoModel.from_config(config, attn_implementation=ATTENTION)
+        rotary = getattr(self._skeleton, "rotary_emb", None)
+        self._rotary = None if rotary is None else type(rotary)(config).to(compute.device)
+        self._stored = self._find_weights()
+
+    def layer(self, number: int) -> nn.Module:
+        return self._load(f"{self.family.layers}.{number}")
+
+    def final_norm(self) -> nn.Module:
+        return self._load(self.family.norm) if self.family.norm else nn.Identity()
+
+    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Equation 1, from two `[1, nodes]` to `[1, nodes, width]`."""
+        embedding = self._load(self.family.embedding)
+        if self._rotary is not None:
+            return embedding(tokens)
+        return embedding(input_ids=tokens, token_type_ids=torch.zeros_like(tokens), position_ids=positions)
+
+    def run(self, layer: nn.Module, states: Tensor, positions: Tensor, layout: Layout | None) -> Tensor:
+        """Equation 2. With no layout, `states` is one whole sequence under the library's own attention."""
+        inputs: dict[str, Any] = {"layout": layout}
+        if self._rotary is not None:
+            inputs["position_embeddings"] = self._rotary(states, positions)
+        return layer(states, **inputs)
+
+    def _find_weights(self) -> dict[str, tuple[Path, str]]:
+        stored = {}
+        for path in sorted(self.folder.glob("model*.safetensors")):
+            try:
+                names = safe_open(path, "pt").keys()
+            except SafetensorError as error:
+                raise OnceError(f"{path} is damaged ({error}). Download it again.") from error
+            for name in names:
+                own = name.removeprefix(f"{self._skeleton.base_model_prefix}.")
+                stored[own.replace(".gamma", ".weight").replace(".beta", ".bias")] = path, name
+        return stored
+
+    def _load(self, part: str) -> nn.Module:
+        module = copy.deepcopy(self._skeleton.get_submodule(part))
+        weights = {}
+        for name in module.state_dict():
+            if f"{part}.{name}" not in self._stored:
+                raise OnceError(f"No model*.safetensors file in {self.folder} holds {part}.{name}.")
+            path, stored_name = self._stored[f"{part}.{name}"]
+            with safe_open(path, "pt") as file:
+                weights[name] = file.get_tensor(stored_name).to(self.compute.device, self.compute.dtype)
+        module.load_state_dict(weights, assign=True)
+        return module.requires_grad_(False).eval()

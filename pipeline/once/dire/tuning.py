@@ -1,0 +1,36 @@
+"""The top layers of a language model, tuned through LoRA or in full."""
+
+from peft import LoraConfig, inject_adapter_in_model
+from torch import Tensor, nn
+
+from once.dire.backbone import Backbone
+from once.dire.packing import Packing
+
+
+class TopLayers(nn.Module):
+    """From the cached states to the model's last hidden states."""
+
+    def __init__(self, backbone: Backbone, *, frozen: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.layers = nn.ModuleList(backbone.layer(n) for n in range(frozen, backbone.architecture.depth))
+        self.norm = backbone.final_norm()
+
+    def with_lora(self, *, rank: int, alpha: float, dropout: float) -> "TopLayers":
+        targets = list(self.backbone.family.lora_targets)
+        config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)  # type: ignore[arg-type]
+        inject_adapter_in_model(config, self)
+        for parameter in self.parameters():
+            if parameter.requires_grad:
+                parameter.data = parameter.data.float()
+        return self
+
+    def in_full(self) -> "TopLayers":
+        return self.float().requires_grad_(True)
+
+    def forward(self, states: Tensor, packing: Packing) -> Tensor:
+        """`[nodes, width]` in and out."""
+        states = states[None]
+        for layer in self.layers:
+            states = self.backbone.run(layer, states, packing.positions, packing)
+        return self.norm(states)[0]

@@ -1,0 +1,1 @@
+"""Content encoders, history encoders and interaction modules."""

@@ -1,0 +1,1 @@
+"""Sampling, the training loop and its checkpoints."""
