@@ -1,0 +1,74 @@
+"""What a task produced: coverage, faults, cost, the paper's Table 1 figures and a few samples."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from once.data.tables import count_words, mean
+from once.errors import OnceError
+from once.genre.jobs import Job
+from once.genre.questions import Outcome, Reply
+
+SAMPLES = 5
+
+
+def audit(
+    job: Job, outcomes: Sequence[Outcome], replies: Collection[Reply], items: pl.DataFrame
+) -> dict[str, object]:
+    """Tokens and dollars are what the replies cost when they were first asked for, by anyone."""
+    table = job.table(outcomes)
+    answered = [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
+    return {
+        "rows": len(outcomes),
+        "answered": table.height,
+        "coverage": table.height / len(outcomes) if outcomes else None,
+        "failed": _faults(outcomes),
+        "requests": len(replies),
+        "input_tokens": sum(reply.input_tokens for reply in replies),
+        "output_tokens": sum(reply.output_tokens for reply in replies),
+        "usd": round(sum(sorted(reply.usd for reply in replies)), 8),
+        **_figures(table, items),
+        "samples": [
+            {"before": job.questions[row].data, "after": outcomes[row]}
+            for row in answered[:: max(1, len(answered) // SAMPLES)][:SAMPLES]
+        ],
+    }
+
+
+def require_coverage(task: str, outcomes: Sequence[Outcome], max_failed: float) -> None:
+    """One failed row never stops a job, however small, unless it is the only row or no failure is allowed."""
+    faults = _faults(outcomes)
+    failed = sum(faults.values())
+    if failed > max(max_failed * len(outcomes), max_failed > 0 and len(outcomes) > 1):
+        raise OnceError(
+            f"{task}: {failed} of {len(outcomes)} rows have no usable reply "
+            f"({', '.join(f'{count} {fault}' for fault, count in faults.items())}), more than the "
+            f"{max_failed:.0%} allowed. Every reply is kept. Choose another model or source, or raise "
+            "overrides.augment.attempts or overrides.augment.max_failed."
+        )
+
+
+def _faults(outcomes: Sequence[Outcome]) -> dict[str, int]:
+    return dict(Counter(outcome for outcome in outcomes if isinstance(outcome, str)).most_common())
+
+
+def _figures(table: pl.DataFrame, items: pl.DataFrame) -> dict[str, object]:
+    if "topics" in table.columns:
+        return {f"{terms}_per_user": mean(table[terms].list.len()) for terms in ("topics", "regions")}
+    if "sample" in table.columns:
+        titles = Counter(table["title"].str.to_lowercase())
+        return {
+            "items_per_new_user": mean(table["user"].unique_counts()),
+            "repeated_titles": table.height - len(titles),
+            "most_repeated": {title: count for title, count in titles.most_common(SAMPLES) if count > 1},
+            "titles_of_real_items": sum(titles[title] for title in set(items["title"].str.to_lowercase())),
+        }
+    if "description" in table.columns:
+        return {"words_per_description": mean(count_words(table["description"]))}
+    both = table.join(items, on="item_id", suffix="_before")
+    return {
+        "added_words_per_title": mean(
+            count_words(both["title"]).cast(int) - count_words(both["title_before"])
+        )
+    }

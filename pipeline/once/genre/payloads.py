@@ -1,0 +1,52 @@
+"""A question as a request's body, and the key under which its reply is kept."""
+
+import re
+
+from once.config.settings import LocalLLM, OpenAILLM
+from once.genre.questions import Payload, Question
+from once.genre.shapes import json_schema
+from once.hashing import digest
+
+OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
+NO_REASONING = re.compile(r"gpt-[34]")
+REASONING_TOKENS = 4000  # `max_completion_tokens` counts reasoning too
+
+
+def reply_key(llm: LocalLLM | OpenAILLM, body: Payload, *, sample: int, attempt: int) -> str:
+    """Stored replies are found by this. Changing it loses every reply that users have paid for."""
+    return digest("local" if llm.backend == "local" else llm.provider, body, sample, attempt)
+
+
+def payload(llm: LocalLLM | OpenAILLM, question: Question) -> Payload:
+    temperature = question.task.temperature if llm.temperature == "auto" else llm.temperature
+    schema, limit = json_schema(question.shape, tight=llm.backend == "local"), question.task.max_tokens
+    if llm.backend == "local":
+        messages = question.messages(examples=True)
+        return {
+            "model": llm.revision,
+            "messages": messages,
+            "schema": schema,
+            "max_tokens": limit,
+            "temperature": temperature,
+        }
+
+    # Ollama reads only `max_tokens`, which OpenAI's newer models reject.
+    native, effort = not llm.self_hosted and OPENAI_MODEL.match(llm.model), llm.reasoning_effort
+    if effort == "auto":
+        effort = "none" if native and not NO_REASONING.match(llm.model) else None
+    if effort not in (None, "none"):
+        limit += REASONING_TOKENS
+        temperature = None if llm.temperature == "auto" else temperature
+    response_format = {
+        "type": "json_schema",
+        "json_schema": {"name": "reply", "strict": True, "schema": schema},
+    }
+    body = {
+        "model": llm.model,
+        "messages": question.messages(examples=False),
+        "response_format": response_format if llm.structured else None,
+        "max_completion_tokens" if native else "max_tokens": llm.max_tokens or limit,
+        "temperature": temperature,
+        "reasoning_effort": effort,
+    }
+    return {name: value for name, value in body.items() if value is not None}
