@@ -1,0 +1,70 @@
+"""What the four GENRE stages share: items and users → one task's table, raw replies and audit."""
+
+from contextlib import nullcontext
+
+import polars as pl
+
+from once.config.params import load_settings
+from once.config.plans import TaskPlan
+from once.config.settings import LocalLLM, OpenAILLM
+from once.genre import release_files
+from once.genre.asking import Asker
+from once.genre.audit import audit, require_coverage
+from once.genre.backends import local_backend, openai_backend
+from once.genre.exports import read_replies, write_replies
+from once.genre.jobs import Job, make_job
+from once.genre.journal import open_journal
+from once.genre.questions import Outcome, Reply
+from once.genre.release import answer_from_release
+from once.hashing import digest
+from once.home import exclusive
+from once_stages.files import DATA, INGEST, REPLIES, TASKS, ledger, output, read_plan, write_json
+from once_stages.preflight import preflight
+from once_stages.shared_replies import import_missing
+
+
+def run(task: str) -> None:
+    plan = read_plan(task, TaskPlan)
+    items, users = (pl.read_parquet(INGEST / f"{name}.parquet") for name in ("items", "users"))
+    chained = task == "chain" and plan.llm is not None and plan.llm["backend"] != "release"
+    profiles = pl.read_parquet(DATA / "profile" / TASKS["profile"]) if chained else None
+    job = make_job(plan, items, users, profiles)
+    outcomes: list[Outcome] = []
+    replies: list[Reply] = []
+    extra = {}
+    if job.questions:
+        llm = load_settings().llm
+        if llm.backend == "release":
+            names = release_files.file_names(plan.domain, task, plan.count)
+            files = release_files.find(llm.source, plan.domain, names)
+            outcomes, extra["lines"] = answer_from_release(job, files, items, users)
+        else:
+            outcomes, replies = _ask(job, plan, plan.pinned(llm))
+    require_coverage(task, outcomes, plan.max_failed)
+
+    folder, report = output(task), audit(job, outcomes, replies, items) | extra
+    job.table(outcomes).write_parquet(folder / TASKS[task])
+    write_replies(folder, replies)
+    write_json(folder / "audit.json", report)
+    if outcomes:
+        print(f"{task}: {report['answered']} of {report['rows']} rows answered. See {folder / 'audit.json'}.")
+
+
+def _ask(job: Job, plan: TaskPlan, llm: LocalLLM | OpenAILLM) -> tuple[list[Outcome], list[Reply]]:
+    # Runs that could send the same requests take turns, and the second finds the first's replies.
+    with open_journal() as journal, exclusive(digest(plan.llm, job.questions[0].task.instruction)):
+        exported = read_replies(REPLIES)
+        journal.add(exported.values())
+        asker = Asker(llm, journal, plan.attempts, exported)
+        outcomes, missing = asker.recall(job.questions)
+        if missing and import_missing(journal):
+            outcomes, missing = asker.recall(job.questions)
+        if missing:
+            preflight(llm, journal)
+            with (
+                nullcontext(local_backend(llm, journal, plan.task))
+                if llm.backend == "local"
+                else openai_backend(llm, journal, plan.task, ledger())
+            ) as backend:
+                outcomes = asker.ask(job.questions, backend)
+        return outcomes, list(asker.used.values())

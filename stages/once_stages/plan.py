@@ -1,0 +1,15 @@
+"""params.yaml → one small file for each stage, with its settings and a fingerprint of its code."""
+
+from once.config.fingerprint import fingerprint
+from once.config.params import load_settings
+from once.config.planning import make_plans
+from once_stages.files import ledger, output, plan_file, write_json
+
+
+def main() -> None:
+    plans = make_plans(load_settings())
+    ledger().unlink(missing_ok=True)
+    output("plan")
+    for stage, plan in plans.items():
+        content = {"settings": plan.model_dump(mode="json"), "code": fingerprint(f"once_stages.{stage}")}
+        write_json(plan_file(stage), content)

@@ -1,0 +1,80 @@
+"""Find the exported replies that dvc.lock lists, now or in any earlier commit, and the workspace lacks.
+
+`dvc repro --pull` does not fetch a persistent output, and a merge keeps only one side's dvc.lock.
+Without this, either would pay for replies again, and then export over the team's.
+"""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from once.disk import atomic
+from once.errors import OnceError
+from once.genre.exports import read_replies
+from once.genre.journal import Journal
+from once_stages.files import REPLIES
+
+LISTED = re.compile(rb"path: data/replies\s+hash: md5\s+md5: (\w+\.dir)")
+
+
+def restore_missing(into: Path) -> None:
+    """Copy them into `into`, from DVC's cache or any configured remote. Those that neither has are lost."""
+    if not (listings := _listings()):
+        return
+    from dvc.repo import Repo
+
+    with Repo() as repo:
+        for listing in listings:
+            for entry in json.loads(_read(repo, listing) or "[]"):
+                name = Path(entry["relpath"]).name
+                if (
+                    not (REPLIES / name).exists()
+                    and not (into / name).exists()
+                    and (content := _read(repo, entry["md5"]))
+                ):
+                    with atomic(into / name) as scratch:
+                        scratch.write_bytes(content)
+
+
+def import_missing(journal: Journal) -> bool:
+    """Put them in the journal, and say whether there were any."""
+    with tempfile.TemporaryDirectory() as scratch:
+        restore_missing(Path(scratch))
+        replies = read_replies(Path(scratch))
+    journal.add(replies.values())
+    return bool(replies)
+
+
+def _listings() -> list[str]:
+    commits = _git("rev-list", "--full-history", "--ignore-missing", "HEAD", "--", "dvc.lock").split()
+    locks = _git("cat-file", "--batch", text=b"".join(commit + b":./dvc.lock\n" for commit in commits))
+    if Path("dvc.lock").exists():
+        locks += Path("dvc.lock").read_bytes()
+    return sorted({listing.decode() for listing in LISTED.findall(locks)})
+
+
+def _git(*arguments: str, text: bytes = b"") -> bytes:
+    return subprocess.run(["git", *arguments], input=text, capture_output=True, check=False).stdout
+
+
+def _read(repo: Any, md5: str) -> bytes | None:
+    try:
+        for store in _stores(repo):
+            if store.exists(md5):
+                return store.fs.read_bytes(store.oid_to_path(md5))
+    except Exception as error:  # each kind of remote raises its own
+        raise OnceError(
+            f"dvc.lock lists replies that are not here, and a DVC remote that may hold them cannot be read "
+            f"({type(error).__name__}: {error}). Fix the remote and run again, so as not to pay twice."
+        ) from error
+    return None
+
+
+def _stores(repo: Any) -> Iterator[Any]:
+    yield repo.cache.local
+    for remote in repo.config["remote"]:
+        yield repo.cloud.get_remote_odb(remote)

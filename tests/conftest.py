@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import tiny
+from fake_openai import FakeOpenAI
+from workspace import Workspace
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)  # the suite runs one process on each core
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the developer's journal, key or endpoint, and all compute in float32 on the CPU."""
+    for name in list(os.environ):
+        if name.startswith(("ONCE_", "OPENAI_", "DVC_")) and name != "ONCE_TEST_DATA":
+            monkeypatch.delenv(name)
+    machine = {
+        "ONCE_HOME": tmp_path / "home",
+        "ONCE_DEVICE": "cpu",
+        "ONCE_DTYPE": "float32",
+        "OMP_NUM_THREADS": 1,
+        "OPENAI_BASE_URL": "http://127.0.0.1:9/v1",
+        "DVC_SITE_CACHE_DIR": tmp_path / "dvc-site",
+        **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
+        **{f"GIT_{role}_EMAIL": "test@localhost" for role in ("AUTHOR", "COMMITTER")},
+    }
+    for name, value in machine.items():
+        monkeypatch.setenv(name, str(value))
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("llama"), "llama")
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("ONCE_TEST_DATA"):
+        pytest.skip("ONCE_TEST_DATA is not set")
+    return Path(os.environ["ONCE_TEST_DATA"])
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with FakeOpenAI() as fake:
+        monkeypatch.setenv("OPENAI_BASE_URL", fake.url)
+        monkeypatch.setenv("OPENAI_API_KEY", fake.key)
+        yield fake
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """The sample with the word-level encoder and no augmentation: the quickest whole pipeline."""
+    space = Workspace.create(tmp_path / "work space")
+    monkeypatch.chdir(space.root)
+    return space

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from once import workspace as template
+from once.config.fingerprint import modules_used
+from once.config.params import load_settings, resolve
+from once.config.planning import make_plans
+from once.errors import OnceError
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"modle": "naml"}, "modle is not one of: dataset, source"),
+        ({"model": "nalm"}, "nalm is not one of: .*naml"),
+        ({"encoder": "smol"}, "words, a hub id"),
+        ({"augment": "cs+pu"}, "'pu' is not one of: cs, up, cg, up_cg, none, all"),
+        ({"tune": {"layer": 1}}, "tune.layer is not one of: layers, lora"),
+        ({"tune": {"layers": -1}}, "tune.layers is -1"),
+        ({"tune": {"layers": 31}}, "Choose from 0 to 30, or all"),
+        ({"train": {"epochs": 0}}, "train.epochs is 0"),
+        ({"train": {"seeds": [1, 1]}}, "listed twice"),
+        ({"overrides": {"recipe": {"rl": 1}}}, "overrides.recipe.rl is not one of: lr"),
+        ({"overrides": {"recipe": {"lr": "fast"}}}, "recipe.lr is 'fast'"),
+        ({"overrides": {"recipe": 3}}, "recipe is 3"),
+        ({"overrides": {"llm": {"provider": "vllm"}}}, "overrides.llm.provider is not one of: model"),
+        ({"overrides": {"dataset": {"protocol": "mine"}}}, "'standard'"),
+        ({"overrides": {"dataset": {"fields": ["titel"]}}}, "'title', 'category'"),
+        ({"overrides": {"dataset": {"fields": ["category"]}}}, "cs writes each item's title"),
+        ({"overrides": {"concator": {"opening": "{title}"}}}, "no placeholder but {noun}"),
+        ({"source": "somewhere"}, "sample reads no source"),
+        ({"dataset": "mind", "source": "nowhere"}, "nowhere is not a folder"),
+        ({"llm": "openai", "overrides": {"llm": {"provider": "vllm", "batch": True}}}, "no Batch API"),
+        ({"llm": "release", "domain": "book"}, "never released for Goodreads"),
+        ({"llm": "release", "domain": "film"}, "news and book, not film"),
+        ({"llm": "release", "overrides": {"augment": {"generated": 3}}}, "the release has 2"),
+        (["a list"], "the file is"),
+    ],
+)
+def test_a_mistake_is_named_with_its_choices(params, message):
+    with pytest.raises(OnceError, match=message):
+        make_plans(resolve(params))
+
+
+def test_params_as_people_type_them(tmp_path):
+    text = "\ufeffaugment: up + cs\r\noverrides:\r\n  recipe.lr: 1e-4\r\n"
+    text += "  dataset: {fields: [title, abstract]}\r\n"
+    (tmp_path / "params.yaml").write_bytes(text.encode())
+    settings = load_settings(tmp_path / "params.yaml")
+    assert (settings.recipe.lr, settings.augment.tasks) == (1e-4, ["cs", "up"])
+    assert list(settings.fields.items()) == [("title", 20), ("abstract", 50)]
+
+
+@pytest.mark.parametrize("text", ["model: [naml", "model: naml\nmodel: naml"])
+def test_broken_yaml_names_its_line(tmp_path, text):
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(OnceError, match=r"line \d"):
+        load_settings(tmp_path / "params.yaml")
+
+
+def test_another_model_does_not_inherit_the_presets_revision():
+    assert resolve({}).llm.revision
+    assert resolve({"overrides": {"llm": {"model": "owner/other"}}}).llm.revision is None
+    assert resolve({"overrides": {"llm": {"revision": "v2", "model": "owner/other"}}}).llm.revision == "v2"
+    assert resolve({"overrides": {"llm.revision": "v2", "llm.model": "owner/other"}}).llm.revision == "v2"
+
+
+def test_only_the_chain_profiles_only_new_users():
+    def profile(augment):
+        return make_plans(resolve({"augment": augment, "llm": "openai", "encoder": "words"}))["profile"]
+
+    assert profile("cg").llm is None
+    assert profile("all").new_users_only
+    assert not profile("up+up_cg").new_users_only
+
+
+def test_a_fingerprint_covers_the_code_that_a_stage_runs():
+    cache = modules_used("once_stages.cache_synthetic")
+    assert {"once_stages.cache", "once.dire.caching", "once.dire.packing", "once.ragged"} <= cache
+    assert not any(name.startswith(("once.training", "once.genre")) for name in cache)
+    assert {"once.genre.prompts", "once.genre.shapes"} <= modules_used("once_stages.chain")
+
+
+def test_plan_imports_no_heavy_library(workspace):
+    workspace.set(augment="all", llm="local", encoder="smollm2-135m")
+    code = "import sys, once_stages.plan as p; p.main(); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "hydra" in loaded and not {"torch", "transformers", "polars", "openai"} & set(loaded)
+
+
+def test_the_checkout_is_a_workspace_like_any_other():
+    for source, name in template.FILES.items():
+        ours, theirs = (ROOT / name).read_text(), (template.TEMPLATE / source).read_text()
+        if name == "params.yaml":  # users edit it
+            assert yaml.safe_load(ours).keys() == yaml.safe_load(theirs).keys()
+        elif name != ".dvc/config":  # users add remotes to it
+            assert ours == theirs

@@ -1,0 +1,169 @@
+"""Training and evaluation, with the stages run in this process."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from safetensors.torch import load_file
+from sklearn.metrics import roc_auc_score
+
+from once.config.plans import TrainPlan
+from once.dire.concator import load_tokenizer
+from once.dire.encoder import DireEncoder
+from once.errors import OnceError
+from once.evaluation import scoring
+from once.home import home
+from once.training import loop
+from once.training.impressions import Impressions
+from once.training.network import Network
+from once.training.sampling import Sampler
+from once_stages.files import INGEST, read_plan
+from once_stages.inputs import read_additions
+
+
+def split(name):
+    return Impressions.read(INGEST, name, read_additions(read_plan("train", TrainPlan)))
+
+
+@pytest.mark.parametrize("recipe", ["paper", "best"])
+def test_the_sample_is_learnt(workspace, recipe):
+    metrics = workspace.set(recipe=recipe, train={"epochs": 8}).run().json("metrics.json")
+    assert metrics["test"]["auc"] > 0.65 > metrics["baselines"]["popularity"]["auc"]
+
+
+def test_metrics_are_those_of_the_predictions(workspace):
+    metrics = workspace.set(train={"epochs": 1, "seeds": [3, 4]}).run().json("metrics.json")
+    table = workspace.table("evaluate/predictions")
+    assert table.columns == ["seed", "impression_id", "item_id", "label", "score"]
+    aucs = [
+        roc_auc_score(rows["label"], rows["score"]) for _, rows in table.group_by("seed", "impression_id")
+    ]
+    assert metrics["test"]["auc"] == pytest.approx(np.mean(aucs))
+    assert metrics["test"]["impressions"] == len(aucs) / 2 == 300
+    assert (metrics["new_users"]["impressions"], metrics["warm_users"]["impressions"]) == (48, 252)
+    assert not table.filter(seed=3)["score"].equals(table.filter(seed=4)["score"])
+    assert workspace.run("evaluate").json("metrics.json") == metrics
+
+
+def test_one_class_impressions_are_counted_and_left_out(workspace):
+    impressions = workspace.run().table("ingest/impressions")
+    unclicked = pl.when(split="test", impression_id="1").then(pl.col("labels") * 0).otherwise("labels")
+    impressions.with_columns(labels=unclicked).write_parquet(INGEST / "impressions.parquet")
+    figures = workspace.run("evaluate").json("metrics.json")["test"]
+    assert (figures["impressions"], figures["one_class"]) == (299, 1)
+
+
+@pytest.mark.parametrize("encoder", ["words", "llama"])
+@pytest.mark.parametrize("recipe", ["paper", "best"])
+def test_each_augmentation_changes_the_scores(workspace, server, llama, encoder, recipe):
+    workspace.set(encoder=llama if encoder == "llama" else encoder, recipe=recipe)
+    scores = [
+        workspace.set(augment=name).run().scores() for name in ("none", "cs", "up", "cg", "up_cg", "none")
+    ]
+    assert np.array_equal(scores[0], scores.pop())
+    for n, one in enumerate(scores):
+        assert all(np.abs(one - other).max() > 1e-4 for other in scores[:n])
+
+
+def test_a_profile_reaches_its_own_users_scores_alone(workspace, server):
+    before = workspace.set(augment="up", recipe="paper").run().scores()
+    profiles, test = workspace.table("profile/profiles"), split("test")
+    profiles[1:].write_parquet("data/profile/profiles.parquet")
+    changed = np.abs(workspace.run("evaluate").scores() - before) > 1e-6
+    assert set(test.user[test.candidates.rows[changed]]) == {profiles["user"][0]}
+
+
+def test_a_summary_replaces_a_news_title_and_adds_a_books_description(workspace, server, llama):
+    def text(domain):
+        workspace.set(augment="cs", encoder=llama, domain=domain).run(
+            "plan", "ingest", "summarize", "tokenize"
+        )
+        tokens = workspace.table("tokenize/tokens")["tokens"][0].to_list()
+        return load_tokenizer(llama).decode(tokens), workspace.table("summarize/summaries").row(0)[1]
+
+    news, title = text("news")
+    assert news == f"news article: <category> sports <title> {title}"
+    book, description = text("book")
+    assert book.startswith("book: <category> sports <title> Late header") and book.endswith(
+        f"<description> {description}"
+    )
+
+
+def test_generated_items_join_new_histories_and_are_never_candidates(workspace, server):
+    workspace.set(augment="cg").run()
+    real = workspace.table("ingest/items").height
+    for name in ("train", "validation", "test"):
+        impressions = split(name)
+        history = impressions.history
+        added = history.with_values(history.values >= real).sums()
+        assert np.array_equal(added, 2 * (impressions.new & (history.lengths > 0)))
+        assert impressions.candidates.values.max() < real
+
+
+@pytest.mark.parametrize("recipe", ["paper", "best"])
+def test_batch_company_changes_no_score(workspace, server, monkeypatch, recipe):
+    together = workspace.set(augment="up+cg", recipe=recipe).run().scores()
+    monkeypatch.setattr(scoring, "SLOTS_PER_CALL", 1)
+    np.testing.assert_allclose(workspace.run("evaluate").scores(), together, atol=1e-5)
+
+
+def test_an_epoch_has_each_click_once_with_its_own_negatives(workspace):
+    workspace.run()
+    train = split("train")
+    sampler, clicks = Sampler(train, batch_size=64, negatives=4, seed=0), []
+    for batch in (sampler.batch(0, step) for step in range(sampler.steps)):
+        for row, (click, *negatives) in zip(batch.rows, batch.candidates, strict=True):
+            clicks.append((row, click))
+            assert len(set(negatives) & set(train.candidates[row][train.labels[row] == 0])) == 4
+    clicked = train.labels.values == 1
+    assert sorted(clicks) == sorted(
+        zip(train.candidates.rows[clicked], train.candidates.values[clicked], strict=True)
+    )
+
+
+def test_a_step_encodes_each_item_once(workspace, llama, monkeypatch):
+    calls, forward = [], DireEncoder.forward
+    monkeypatch.setattr(
+        DireEncoder, "forward", lambda self, items: calls.append(items) or forward(self, items)
+    )
+    workspace.set(encoder=llama, recipe="paper").run()
+    steps = Sampler(split("train"), batch_size=64, negatives=4, seed=0).steps
+    assert len(calls) == steps + 2  # then validation, and the item table
+    assert all(len(set(items)) == len(items) for items in calls)
+
+
+def test_early_stopping_keeps_the_best_epoch(workspace):
+    workspace.set(train={"epochs": 60}).override(recipe={"lr": 0.03}).run()
+    curve = pl.read_csv("data/train/validation_auc/seed-0.csv")["validation_auc"]
+    assert curve.arg_max() == len(curve) - 3 < 50
+    assert workspace.json("metrics.json")["validation"]["auc"] == pytest.approx(curve.max())
+
+
+@pytest.mark.parametrize("steps_before_the_crash", [3, 11])
+def test_a_resumed_run_ends_with_an_unbroken_runs_weights(
+    workspace, llama, monkeypatch, steps_before_the_crash
+):
+    workspace.set(encoder=llama, recipe="paper", train={"epochs": 2}).run()
+    unbroken, curve = load_file("data/train/seed-0.safetensors"), pl.read_csv("data/train/loss/seed-0.csv")
+    steps, loss = [], Network.loss
+
+    def crash_once(*arguments, **options):
+        steps.append(1)
+        if len(steps) == steps_before_the_crash + 1:
+            raise KeyboardInterrupt
+        return loss(*arguments, **options)
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Network, "loss", crash_once)
+    with pytest.raises(KeyboardInterrupt):
+        workspace.run("train")
+    workspace.run("train")
+    assert len(steps) == 2 * Sampler(split("train"), batch_size=64, negatives=4, seed=0).steps + 1
+    torch.testing.assert_close(load_file("data/train/seed-0.safetensors"), unbroken, atol=0, rtol=0)
+    assert pl.read_csv("data/train/loss/seed-0.csv").equals(curve)
+    assert not any(home("resume").iterdir())
+
+
+def test_divergence_is_an_error(workspace):
+    with pytest.raises(OnceError, match="diverged"):
+        workspace.set(recipe="paper").override(recipe={"lr": 1e30}).run()

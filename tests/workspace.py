@@ -1,0 +1,83 @@
+"""A workspace to run the pipeline in: through real DVC, or stage by stage in this process."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import polars as pl
+import yaml
+
+from once import workspace
+
+QUICK = {"augment": "none", "encoder": "words", "llm": "openai", "train": {"epochs": 1, "seeds": [0]}}
+LOOPBACK = {"provider": "loopback"}
+
+
+@dataclass
+class Workspace:
+    root: Path
+
+    @staticmethod
+    def create(root):
+        workspace.create(root)
+        made = Workspace(root)
+        made.set(**QUICK, overrides={"llm": LOOPBACK})
+        return made
+
+    @property
+    def stages(self):
+        return list(yaml.safe_load((self.root / "dvc.yaml").read_text())["stages"])
+
+    def set(self, **changes):
+        path = self.root / "params.yaml"
+        params = yaml.safe_load(path.read_text())
+        changes = json.loads(json.dumps(changes, default=str))
+        if changes.get("llm", "openai") != params["llm"] == "openai":
+            params["overrides"].pop("llm", None)
+        path.write_text(yaml.safe_dump(params | changes, sort_keys=False))
+        return self
+
+    def override(self, **sections):
+        overrides = yaml.safe_load((self.root / "params.yaml").read_text())["overrides"]
+        merged = {name: overrides.get(name, {}) | values for name, values in sections.items()}
+        return self.set(overrides=overrides | merged)
+
+    def run(self, *stages):
+        """In this process, whose current directory must be the workspace."""
+        for stage in stages or self.stages:
+            import_module(f"once_stages.{stage}").main()
+        return self
+
+    def start(self, *command, **options):
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.root, env=os.environ | {"PATH": path}, **pipes, **options)
+
+    def shell(self, *command, fails=False):
+        process = self.start(*command)
+        output = process.communicate(timeout=600)[0]
+        assert bool(process.returncode) == fails, output
+        assert "Traceback" not in output, output
+        return output
+
+    def dvc(self, *arguments):
+        """The stages that ran, other than `plan`, which always does."""
+        return set(re.findall(r"Running stage '(\w+)'", self.shell("dvc", *arguments))) - {"plan"}
+
+    def commit(self):
+        self.shell("git", "add", "--all")
+        self.shell("git", "commit", "--allow-empty", "--message", "results")
+
+    def json(self, name):
+        return json.loads((self.root / name).read_text("utf-8"))
+
+    def table(self, name):
+        return pl.read_parquet(self.root / "data" / f"{name}.parquet")
+
+    def scores(self):
+        return self.table("evaluate/predictions")["score"].to_numpy()
