@@ -1,0 +1,139 @@
+"""Real DVC and git, a folder remote, and a server that keeps the bill."""
+
+import os
+import signal
+import time
+
+import pytest
+import yaml
+
+from once.genre.exports import read_replies, reply_files
+from workspace import Workspace
+
+ITEMS, NEW_USERS = 96, 12  # in the sample
+
+
+@pytest.fixture
+def ours(workspace, server, tmp_path):
+    """A committed workspace whose DAG ends at `replies`."""
+    dag = yaml.safe_load((workspace.root / "dvc.yaml").read_text())["stages"]
+    kept = workspace.stages[: workspace.stages.index("replies") + 1]
+    (workspace.root / "dvc.yaml").write_text(
+        yaml.safe_dump({"stages": {name: dag[name] for name in kept}}, sort_keys=False)
+    )
+    workspace.shell("dvc", "remote", "add", "--default", "team", str(tmp_path / "remote"))
+    workspace.set(augment="cs").commit()
+    return workspace
+
+
+def clone(workspace, name):
+    workspace.shell("git", "clone", ".", f"../{name}")
+    return Workspace(workspace.root.parent / name)
+
+
+def on_a_new_machine(monkeypatch, folder):
+    monkeypatch.setenv("ONCE_HOME", str(folder))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def kill(process):
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+
+
+def test_a_kill_repeats_only_what_was_in_flight_and_cleaning_repeats_nothing(ours, server, monkeypatch):
+    monkeypatch.setenv("ONCE_CONCURRENCY", "5")
+    server.latency = 0.05
+    process = ours.start("dvc", "repro", start_new_session=True)
+    wait_for(lambda: len(server.billed) >= 40)
+    kill(process)
+    assert len(server.billed) < ITEMS
+    ours.dvc("repro")
+    billed = len(server.billed)
+    assert ITEMS <= billed <= ITEMS + 5
+
+    assert "summarize" in ours.dvc("repro", "-f", "summarize")
+    ours.shell("git", "clean", "-ffdx", "--exclude", ".dvc")
+    ours.shell("dvc", "gc", "--workspace", "--force")
+    assert "summarize" in ours.dvc("repro")
+    assert len(server.billed) == billed
+    assert len(read_replies(ours.root / "data/replies")) == ITEMS
+
+
+def test_a_kill_while_a_batch_runs_submits_nothing_again(ours, server):
+    server.paused = True
+    process = ours.override(llm={"batch": True}).start("dvc", "repro", "summarize", start_new_session=True)
+    wait_for(lambda: server.batches)
+    kill(process)
+    server.paused = False
+    ours.dvc("repro", "summarize")
+    assert (len(server.batches), len(server.billed)) == (1, ITEMS)
+
+
+def test_parallel_queued_experiments_share_their_replies(ours, server, monkeypatch):
+    monkeypatch.setenv("ONCE_CONCURRENCY", "1")
+    server.latency = 0.05
+    ours.shell("dvc", "exp", "run", "--queue", "-S", "recipe=best,paper")
+    ours.shell("dvc", "exp", "run", "--run-all", "--jobs", "2")
+    assert ours.shell("dvc", "queue", "status").count("Success") == 2
+    assert len(server.billed) == ITEMS
+
+
+def test_teammates_pay_for_nothing_twice_and_their_replies_merge(ours, server, monkeypatch, tmp_path):
+    ours.dvc("repro")
+    ours.commit()
+    ours.dvc("push")
+
+    # One pulls, and has no journal.
+    on_a_new_machine(monkeypatch, tmp_path / "second home")
+    second = clone(ours, "second")
+    second.dvc("pull")
+    assert second.dvc("repro") == set()
+    assert "summarize" in second.dvc("repro", "-f", "-s", "summarize")
+    second.set(augment="cs+cg").dvc("repro")
+    second.commit()
+    second.dvc("push")
+
+    # One pulls nothing. The team's replies are found on the remote, and not exported over.
+    on_a_new_machine(monkeypatch, tmp_path / "third home")
+    third = clone(ours, "third")
+    assert "summarize" in third.set(augment="cs+up_cg").dvc("repro")
+    assert len(read_replies(third.root / "data/replies")) == ITEMS + 3 * NEW_USERS
+    third.commit()
+
+    # A merge keeps one side's dvc.lock, and both sides' replies.
+    third.shell("git", "pull", "--no-rebase", "--no-edit", "--strategy", "ours", "../second")
+    assert "generate" in third.set(augment="all+cg").dvc("repro")
+    assert len(server.billed) == len(read_replies(third.root / "data/replies")) == ITEMS + 5 * NEW_USERS
+
+
+def test_a_damaged_export_is_named(ours):
+    ours.run()
+    (path,) = reply_files(ours.root / "data/replies")
+    path.write_bytes(path.read_bytes()[:-20])
+    assert f"{path.name} is damaged" in ours.shell("python", "-m", "once_stages", "summarize", fails=True)
+
+
+def test_the_estimate_spends_nothing_and_counts_only_what_is_left(ours, server):
+    def estimate():
+        lines = [line.replace(",", "").split() for line in ours.shell("once", "estimate").splitlines()]
+        return {
+            line[0]: list(map(float, line[1:]))
+            for line in lines
+            if line[0] in ("summarize", "chain", "total")
+        }
+
+    ours.set(augment="all")
+    before = estimate()
+    assert not server.arrivals
+    assert before["total"][1] == ITEMS + 3 * NEW_USERS
+    ours.run("summarize")
+    assert before["summarize"][4] == pytest.approx(server.usd, rel=0.7)
+    after = estimate()
+    assert (after["summarize"], after["chain"]) == ([ITEMS, 0, 0, 0, 0], before["chain"])

@@ -1,0 +1,44 @@
+"""Parsing raw replies, and the key under which they are stored."""
+
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from once.config.params import resolve
+from once.genre.payloads import payload, reply_key
+from once.genre.questions import Question, Reply, Task
+from once.genre.shapes import BadReply, Choice, Terms, Text
+
+SHAPE = {"category": Choice(("news", "tv")), "title": Text(), "topics": Terms(1, 2)}
+values = st.recursive(st.none() | st.integers() | st.text() | st.just("TV"), st.lists, max_leaves=4)
+
+
+def parse(text):
+    return Reply("key", text, "stop", 0, 0, 0.0).parse(SHAPE)
+
+
+@given(st.text() | st.dictionaries(st.sampled_from([*SHAPE, "other"]), values).map(json.dumps))
+def test_any_text_gives_the_shape_or_a_named_fault(text):
+    try:
+        answer = parse(text)
+    except BadReply as fault:
+        assert str(fault) in ("empty", "malformed")
+    else:
+        assert list(answer) == list(SHAPE) and answer["title"] and 1 <= len(answer["topics"]) <= 2
+
+
+def test_a_reply_wrapped_in_reasoning_and_prose():
+    reply = {"category": "TV", "title": " Two\n lines ", "topics": ["Golf", "golf", "", "Food", "more"]}
+    answer = parse(f'<think>{{"no": 1}}</think>Sure!\n```json\n{json.dumps(reply)}\n``` Enjoy {{this}}.')
+    assert answer == {"category": "tv", "title": "Two lines", "topics": ["golf", "food"]}
+
+
+def test_keys_do_not_change():
+    """A different value here means that users would pay again for every reply that they hold."""
+    question = Question(Task("Instruction.", (("in", "out"),), 96, 0.2), '{"title": "Café"}', SHAPE)
+    keys = {}
+    for name in ("openai", "local"):
+        llm = resolve({"llm": name}).llm
+        keys[name] = reply_key(llm, payload(llm, question), sample=1, attempt=2)[:16]
+    assert keys == {"openai": "0933bc04b38f27cc", "local": "717aed3664f244cc"}
