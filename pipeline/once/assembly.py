@@ -1,8 +1,8 @@
 """Build the modules that a plan describes."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
 import torch
@@ -61,19 +61,25 @@ def build_recommender(plan: TrainPlan, additions: Additions, *, items: int) -> R
         history_encoder=history_encoder,
         interaction=DotInteraction(temperature=recipe.temperature),
         interests=interests,
-        identified=items if recipe.item_ids else 0,
+        identified=items if recipe.item_id_lr else 0,
         width=recipe.width,
     )
 
 
 def build_optimizer(plan: TrainPlan, network: Network) -> torch.optim.Optimizer:
-    """Adam, with a learning rate of their own for the tuned layers."""
+    """Adam, with learning rates of their own for the tuned layers and the item ids."""
     recipe = plan.recipe
-    learning = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
-    top = [learning.pop(name) for name in list(learning) if name.startswith("content.top.")]
-    top_lr = (recipe.lora_lr or recipe.lr) if plan.lora else recipe.full_lr
-    groups: list[dict[str, Any]] = [{"params": list(learning.values())}, {"params": top, "lr": top_lr}]
-    return torch.optim.Adam(groups, lr=recipe.lr, fused=True)
+    own = {
+        "content.top.": recipe.lora_lr if plan.lora else recipe.full_lr,
+        "recommender.identities": recipe.item_id_lr,
+    }
+    by_rate = defaultdict(list)
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            rate = next((rate for prefix, rate in own.items() if name.startswith(prefix)), None)
+            by_rate[rate or recipe.lr].append(parameter)
+    groups = [{"params": parameters, "lr": rate} for rate, parameters in by_rate.items()]
+    return torch.optim.Adam(groups, fused=True)
 
 
 def _words(plan: TrainPlan, content: Content) -> nn.Module:

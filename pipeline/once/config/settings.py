@@ -137,7 +137,7 @@ class Recipe(Section):
     standardize: bool
     temperature: Positive | None
     in_batch: bool
-    item_ids: bool
+    item_id_lr: Positive | None
     residual_interests: bool
 
 

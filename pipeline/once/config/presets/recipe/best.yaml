@@ -6,5 +6,5 @@ width: 256
 standardize: true
 temperature: 0.2
 in_batch: true
-item_ids: true
+item_id_lr: 3e-2
 residual_interests: true

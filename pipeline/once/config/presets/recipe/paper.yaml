@@ -11,5 +11,5 @@ lora: {rank: 32, alpha: 128, dropout: 0.1}
 standardize: false
 temperature: null
 in_batch: false
-item_ids: false
+item_id_lr: null
 residual_interests: false
