@@ -1,5 +1,5 @@
-dataset: sample        # sample | mind
-source: null           # the folder with the raw files; null makes the sample
+dataset: sample        # sample | mind | mind-large | goodreads | tables
+source: null           # the folder with the raw files; null downloads them (or makes the sample)
 domain: auto           # what an item is, for prompts and the concator: news | book | any noun
 augment: all           # none | cs | up | cg | up_cg | all (cs + up_cg) | joined with +, as in cs+up
 llm: local             # local | openai | release

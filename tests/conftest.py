@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import tiny
 from fake_openai import FakeOpenAI
+from fake_site import FakeSite
 from workspace import Workspace
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
@@ -51,6 +52,12 @@ def server(monkeypatch):
     with FakeOpenAI() as fake:
         monkeypatch.setenv("OPENAI_BASE_URL", fake.url)
         monkeypatch.setenv("OPENAI_API_KEY", fake.key)
+        yield fake
+
+
+@pytest.fixture
+def site():
+    with FakeSite() as fake:
         yield fake
 
 

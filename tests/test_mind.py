@@ -1,9 +1,17 @@
 """The reader of MIND's layout, on fixtures written for these tests."""
 
+import io
+import json
+import re
+import shutil
+import zipfile
+
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from once.data.mind import read_mind
-from once.data.sources import mind_files
+from once.data.sample import write_sample
+from once.data.sources import mind_folder
 from once.errors import OnceError
 
 NEWS = [
@@ -33,7 +41,7 @@ def write(folder, *, news=NEWS, train=TRAIN, dev=DEV, test=None, render="\n".joi
 
 
 def read(folder, history=3, **files):
-    return read_mind(mind_files(write(folder, **files)), history=history)
+    return read_mind(mind_folder(write(folder, **files)), history=history)
 
 
 def spelled(tables, table, column):
@@ -81,8 +89,8 @@ def test_table_1(tmp_path):
         "users": 3,
         "new_users": 2,
         "users_without_history": 1,
-        "items_per_user": 1.67,
-        "items_per_new_user": 2.5,
+        "items_per_user": 2,
+        "items_per_new_user": 3,
         "positives": 4,
         "negatives": 4,
     }
@@ -116,22 +124,25 @@ def test_a_few_unknown_items_are_counted_and_labels_stay_aligned(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"train": [TRAIN[0], "", "2\tU2\tN1-0"]}, r"behaviors.tsv, line 3: has 3 tab-separated columns"),
+        ({"train": [TRAIN[0], "", "2\tU2\tN1-0"]}, r"behaviors.tsv, line 3: it has 3 tab-separated columns"),
         ({"train": [TRAIN[0].replace("11/9/2019", "soon")]}, "line 1: 'soon 6:42:51 PM' is not a time"),
         ({"train": [TRAIN[0], TRAIN[1].replace("N1-0", "N1")]}, "line 2: some of its candidates"),
         ({"train": ["1\tU1\t11/9/2019 6:42:51 PM\tN1\tN2 7"]}, "line 1: its candidates have no labels"),
         ({"train": [TRAIN[0], TRAIN[0]]}, "line 2: id 1 is used twice"),
-        ({"train": [TRAIN[0].replace("7-1", "N99-1")]}, "1 of its 2 candidates are in no news.tsv"),
+        (
+            {"train": [TRAIN[0].replace("7-1", "N99-1")]},
+            "line 1: 1 of the file's 2 candidates are in no news.tsv",
+        ),
         ({"train": [TRAIN[0].replace("7-1", "7-0")]}, "train split has no impression with both"),
-        ({"train": NEWS}, "line 1: has 8 tab-separated columns"),
+        ({"train": NEWS}, "line 1: it has 8 tab-separated columns"),
         ({"train": []}, "behaviors.tsv is empty"),
         ({"news": TRAIN}, "line 1: this is a line of a behaviors.tsv"),
         (
             {"news": [*NEWS, NEWS[1].replace("NA", "{Other}")]},
             "line 6: N2 has the title '{Other}' here and 'NA'",
         ),
-        ({"news": [*NEWS, "N9\ta\tb\tCaf\udce9\t"]}, "not UTF-8"),
-        ({"dev": None}, "has no dev/news.tsv"),
+        ({"news": [*NEWS, "N9\ta\tb\tCaf\udce9\t"]}, "line 6: it is not UTF-8"),
+        ({"dev": None}, "has no dev/, MINDsmall_dev/"),
     ],
 )
 def test_a_broken_file_is_named_with_its_line_and_cause(tmp_path, files, message):
@@ -140,6 +151,94 @@ def test_a_broken_file_is_named_with_its_line_and_cause(tmp_path, files, message
 
 
 def test_real_mind(real_data):
-    tables, dropped = read_mind(mind_files(real_data / "mind"), history=50)
+    tables, dropped = read_mind(mind_folder(real_data / "mind"), history=50)
     assert tables.statistics(history=50)["splits"]["test"]["impressions"] == 968
     assert not any(dropped.values())
+
+
+def zipped(folder):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for path in sorted(folder.iterdir()):
+            archive.write(path, f"inner/{path.name}")
+    return file.getvalue()
+
+
+def test_zips_and_folders_under_their_usual_names(tmp_path):
+    clean = read(tmp_path / "clean")[0]
+    (tmp_path / "MINDlarge_train.zip").write_bytes(zipped(tmp_path / "clean/train"))
+    (tmp_path / "clean/dev").rename(tmp_path / "Valid")
+    assert read_mind(mind_folder(tmp_path, "large"), history=3)[0].impressions.equals(clean.impressions)
+    with pytest.raises(OnceError, match=r"no train/.*It holds: MINDlarge_train\.zip"):
+        mind_folder(tmp_path, "small")
+    (tmp_path / "MINDlarge_train.zip").write_bytes(b"PK and no more")
+    with pytest.raises(OnceError, match=r"MINDlarge_train\.zip \(news\.tsv\) is cut off"):
+        read_mind(mind_folder(tmp_path, "large"), history=3)
+
+
+def test_a_long_history_and_another_spelling_of_time(tmp_path):
+    lines = [f"3\tU9\t2019-11-09 10:00:00\t{'N1 ' * 424}7\tN2-1 N1-0"]
+    tables, _ = read(tmp_path, train=lines)
+    assert tables.impressions["history_length"][0] == 425
+    assert spelled(tables, tables.impressions, "history")[0] == ["N1", "N1", "7"]
+
+
+def test_the_papers_protocol(workspace, tmp_path):
+    dev = [
+        f"{n}\tU{n}\t11/15/2019 9:0{n}:00 AM\t{'' if n == 2 else 'N2 ' * 40}\tN1-1 7-0" for n in range(1, 7)
+    ]
+    source = write(tmp_path / "raw", dev=dev)
+    (source / "mind_imp_list.json").write_text("[6, 1, 4, 2, 5, 3]")
+    workspace.set(dataset="mind", source=source).override(dataset={"protocol": "paper"}).run()
+    impressions = workspace.table("ingest/impressions")
+    kept = {split: rows["impression_id"].to_list() for (split,), rows in impressions.group_by("split")}
+    assert kept == {"train": ["1"], "validation": ["1", "4", "6"], "test": ["3", "5"]}
+    assert impressions["history"].list.len().max() == 30
+    assert workspace.json("data/ingest/statistics.json")["reading"]["impressions_without_history"] == 2
+    assert workspace.json("metrics.json")["protocol"] == "paper"
+
+    (source / "mind_imp_list.json").write_text("[6, 1, 4, 2]")
+    with pytest.raises(OnceError, match="line 3: impression 3 is not in the authors' list"):
+        workspace.run("plan", "ingest")
+
+
+def test_an_unlabelled_test_split_becomes_a_submission(workspace, tmp_path):
+    """The same impressions with and without labels: ranks scored as MIND's scorer does give our AUC."""
+    write_sample(source := tmp_path / "raw")
+    lines = (source / "test/behaviors.tsv").read_text().splitlines()[::-1]
+    shutil.rmtree(source / "dev")
+    shutil.copytree(source / "test", source / "dev")
+    (source / "test/behaviors.tsv").write_text(re.sub(r"-[01]\b", "", "\n".join(lines)))
+    workspace.set(dataset="mind", source=source).run()
+
+    with zipfile.ZipFile("data/evaluate/prediction.zip") as archive:
+        assert archive.namelist() == ["prediction.txt"]
+        submitted, aucs = archive.read("prediction.txt").decode().splitlines(), []
+    for truth, line in zip(lines, submitted, strict=True):
+        name, ranks = line.split()
+        labels, ranks = [int(word[-1]) for word in truth.split("\t")[4].split()], json.loads(ranks)
+        assert name == truth.split("\t")[0] and sorted(ranks) == list(range(1, len(labels) + 1))
+        aucs.append(roc_auc_score(labels, [1 / rank for rank in ranks]))
+    metrics = workspace.json("metrics.json")
+    assert sum(aucs) / len(aucs) == pytest.approx((metrics["validation"]["auc"] + metrics["test"]["auc"]) / 2)
+
+
+def test_real_lines_parse_exactly(real_data, tmp_path):
+    news, log = (
+        (real_data / f"mind-formats/{name}.tsv").read_text("utf-8").removesuffix("\n").split("\n")
+        for name in ("news", "behaviors")
+    )
+    rows = [line.split("\t") for line in log]
+    others = [
+        f"{name}\ta\tb\tc\td" for name in {name for row in rows for name in f"{row[3]} {row[4]}".split()}
+    ]
+    tables, _ = read(tmp_path / "log", history=999, news=NEWS + others, test=log)
+    got = tables.impressions.filter(split="unlabelled")
+    assert got["impression_id"].to_list() == [row[0] for row in rows]
+    for column, n in (("history", 3), ("candidates", 4)):
+        assert spelled(tables, got, column) == [row[n].split() for row in rows]
+
+    real = [line for line in news if line.split("\t")[0] not in ("N1", "N2")]
+    items = read(tmp_path / "news", news=NEWS + real)[0].items.select(
+        "item_id", "category", "subcategory", "title", "abstract"
+    )
+    assert {tuple(cell.strip() for cell in line.split("\t")[:5]) for line in real} <= set(items.rows())

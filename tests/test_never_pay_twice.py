@@ -79,7 +79,8 @@ def test_a_kill_while_a_batch_runs_submits_nothing_again(ours, server):
 def test_parallel_queued_experiments_share_their_replies(ours, server, monkeypatch):
     monkeypatch.setenv("ONCE_CONCURRENCY", "1")
     server.latency = 0.05
-    ours.shell("dvc", "exp", "run", "--queue", "-S", "recipe=best,paper")
+    # Two spellings of one temperature.
+    ours.shell("dvc", "exp", "run", "--queue", "-S", "+overrides.llm.temperature=auto,0.2")
     ours.shell("dvc", "exp", "run", "--run-all", "--jobs", "2")
     assert ours.shell("dvc", "queue", "status").count("Success") == 2
     assert len(server.billed) == ITEMS
@@ -111,6 +112,15 @@ def test_teammates_pay_for_nothing_twice_and_their_replies_merge(ours, server, m
     third.shell("git", "pull", "--no-rebase", "--no-edit", "--strategy", "ours", "../second")
     assert "generate" in third.set(augment="all+cg").dvc("repro")
     assert len(server.billed) == len(read_replies(third.root / "data/replies")) == ITEMS + 5 * NEW_USERS
+
+
+def test_replies_that_were_pushed_but_never_exported_are_found(ours, server, monkeypatch, tmp_path):
+    ours.dvc("repro", "summarize")
+    ours.commit()
+    ours.dvc("push")
+    on_a_new_machine(monkeypatch, tmp_path / "second home")
+    assert "summarize" in clone(ours, "second").dvc("repro", "-f", "summarize")
+    assert len(server.billed) == ITEMS
 
 
 def test_a_damaged_export_is_named(ours):

@@ -14,6 +14,7 @@ from once.errors import OnceError
 from once.genre import asking, batch, endpoint, online, prompts
 from once.genre.journal import open_journal
 from once.home import home
+from once_stages.run import ledger
 
 ITEMS = 96  # in the sample
 both_modes = pytest.mark.parametrize("batched", [False, True], ids=["online", "batch"])
@@ -147,16 +148,25 @@ def test_concurrency_adapts_to_a_limit(summarize, server):
     assert_paid_once(server)
 
 
-def test_endless_rate_limits_end_the_run(summarize, server, monkeypatch):
+@pytest.mark.parametrize("status", [429, 500])
+def test_endless_faults_end_the_run(summarize, server, monkeypatch, status):
     monkeypatch.setattr(online, "PATIENCE", 0.2)
-    server.fault = lambda body: error(429, "rate_limit_exceeded")
+    server.fault = lambda body: error(status)
     with pytest.raises(OnceError, match="keeps failing"):
         summarize()
 
 
-def test_an_unreachable_server_ends_the_run(summarize, monkeypatch):
+def test_an_unreachable_server_ends_the_run_and_costs_nothing(summarize, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
     with pytest.raises(OnceError, match="cannot be reached"):
+        summarize()
+    assert float(ledger().read_text()) == 0
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:9/v1", "http://127.0.0.1:9v1", "http://"])
+def test_a_mistyped_address_is_named(summarize, monkeypatch, url):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    with pytest.raises(OnceError, match="OPENAI_BASE_URL is not an address"):
         summarize()
 
 
@@ -211,7 +221,10 @@ def test_a_row_that_the_server_cannot_take_blocks_no_other(summarize, server, ba
     server.latency = 0.02
     faults = {"Late header": error(400, "context_length_exceeded"), "Keeper saves": error(500)}
     server.fault = lambda body: next((fault for words, fault in faults.items() if about(body, words)), None)
-    assert summarize(batched)["failed"] == {"rejected": 1, "unanswered": 1}
+    for _ in range(2):  # the second time, those rows are all there is to ask
+        assert summarize(batched)["failed"] == {"unanswered": 2}
+    server.fault = lambda body: None
+    assert summarize(batched)["answered"] == ITEMS
 
 
 @both_modes
@@ -246,12 +259,14 @@ def test_too_many_bad_replies_fail_the_stage_and_a_parser_fix_costs_nothing(summ
     assert len(server.billed) == billed == 3 * ITEMS
 
 
-def test_a_large_job_stops_after_a_failed_pilot(summarize, server, monkeypatch):
+def test_a_large_job_stops_after_a_failed_pilot(summarize, workspace, server, monkeypatch):
     monkeypatch.setattr(asking, "PILOT_ROWS", 4)
     server.edit = lambda body, made: made["message"].update(content="prose")
     with pytest.raises(OnceError, match="4 malformed"):
         summarize()
     assert len(server.billed) == 3 * 4
+    workspace.override(augment={"max_failed": 1})
+    assert summarize()["failed"] == {"malformed": ITEMS}
 
 
 def test_item_text_is_data(summarize, workspace, server):
@@ -359,6 +374,19 @@ def test_a_submitted_batch_survives_a_restart(summarize, server, monkeypatch, ba
     assert_paid_once(server)
     with open_journal() as journal:
         assert not journal.batches("loopback")
+
+
+def test_a_batch_that_an_earlier_cap_covered_is_collected_under_the_default(summarize, server, monkeypatch):
+    def crash(*_):
+        raise KeyboardInterrupt
+
+    price = {"input": 1000, "output": 0}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setenv("ONCE_BUDGET_USD", "100")
+        patch.setattr(batch.Batches, "_retrieve", crash)
+        summarize(True, price=price)
+    assert summarize(True, price=price)["usd"] > 1
+    assert len(server.batches) == 1
 
 
 def test_a_batch_that_was_created_despite_an_error_is_not_created_again(summarize, server):

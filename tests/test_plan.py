@@ -9,6 +9,7 @@ from once import workspace as template
 from once.config.fingerprint import modules_used
 from once.config.params import load_settings, resolve
 from once.config.planning import make_plans
+from once.data.sample import write_sample
 from once.errors import OnceError
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +32,7 @@ ROOT = Path(__file__).parents[1]
         ({"overrides": {"recipe": 3}}, "recipe is 3"),
         ({"overrides": {"llm": {"provider": "vllm"}}}, "overrides.llm.provider is not one of: model"),
         ({"overrides": {"dataset": {"protocol": "mine"}}}, "'standard'"),
-        ({"overrides": {"dataset": {"fields": ["titel"]}}}, "'title', 'category'"),
+        ({"overrides": {"dataset": {"fields": ["titel"]}}}, "titel is not one of: title, category"),
         ({"overrides": {"dataset": {"fields": ["category"]}}}, "cs writes each item's title"),
         ({"overrides": {"concator": {"opening": "{title}"}}}, "no placeholder but {noun}"),
         ({"source": "somewhere"}, "sample reads no source"),
@@ -40,6 +41,8 @@ ROOT = Path(__file__).parents[1]
         ({"llm": "release", "domain": "book"}, "never released for Goodreads"),
         ({"llm": "release", "domain": "film"}, "news and book, not film"),
         ({"llm": "release", "overrides": {"augment": {"generated": 3}}}, "the release has 2"),
+        ({"overrides": {"dataset": {"protocol": "paper"}}}, "paper's data sets, mind and goodreads"),
+        ({"dataset": "tables"}, "tables needs a source"),
         (["a list"], "the file is"),
     ],
 )
@@ -69,6 +72,27 @@ def test_another_model_does_not_inherit_the_presets_revision():
     assert resolve({"overrides": {"llm": {"model": "owner/other"}}}).llm.revision is None
     assert resolve({"overrides": {"llm": {"revision": "v2", "model": "owner/other"}}}).llm.revision == "v2"
     assert resolve({"overrides": {"llm.revision": "v2", "llm.model": "owner/other"}}).llm.revision == "v2"
+
+
+def test_dotted_keys_add_up():
+    overrides = {
+        "dataset.fields.title": 9,
+        "dataset.fields.abstract": 5,
+        "llm.price.input": 1,
+        "llm.price.output": 2,
+    }
+    settings = resolve({"llm": "openai", "overrides": overrides})
+    assert (settings.fields, settings.llm.price.output) == ({"title": 9, "abstract": 5}, 2)
+
+
+def test_a_run_keeps_to_its_plan(workspace, tmp_path):
+    write_sample(tmp_path / "raw")
+    workspace.set(dataset="mind", source=tmp_path / "raw").run("plan")
+    workspace.override(dataset={"history": 1}).run("ingest")
+    assert workspace.table("ingest/impressions")["history"].list.len().max() > 1
+    (tmp_path / "raw/dev/news.tsv").write_text("edited")
+    with pytest.raises(OnceError, match="plan of ingest is out of date"):
+        workspace.run("ingest")
 
 
 def test_only_the_chain_profiles_only_new_users():

@@ -1,10 +1,7 @@
 """`llm: release`, on logs written for these tests in the authors' formats, and on their real ones."""
 
-import functools
-import http.server
 import json
 import os
-import threading
 
 import numpy as np
 import pytest
@@ -101,16 +98,12 @@ def test_the_pickle_may_hold_nothing_but_arrays(released, tmp_path):
         workspace.run("plan", "profile")
 
 
-def test_the_release_is_downloaded_once(released, tmp_path):
-    workspace = released("book", "cs")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
-        threading.Thread(target=site.serve_forever, daemon=True).start()
-        workspace.override(llm={"source": f"http://127.0.0.1:{site.server_port}/data"}).run(
-            "plan", "summarize"
-        )
-        site.shutdown()
-    assert workspace.run("plan", "summarize").table("summarize/summaries").height == 96
+def test_the_release_is_downloaded(released, site, tmp_path):
+    workspace = released("book", "up")
+    files = [path for path in (tmp_path / "data").rglob("*") if path.is_file()]
+    site.files = {path.relative_to(tmp_path).as_posix(): path.read_bytes() for path in files}
+    workspace.override(llm={"source": f"{site.url}/data"}).run("plan", "profile")
+    assert workspace.table("profile/profiles").height == 96
 
 
 def test_the_real_goodreads_logs(workspace, real_data):

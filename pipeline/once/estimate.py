@@ -16,6 +16,7 @@ from once.genre.journal import Journal
 from once.genre.questions import Payload
 
 OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
+REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
 TYPICAL_PROFILE = {"topics": ["first topic", "second topic", "third topic", "fourth topic"], "regions": []}
 # The share of the machine's matmul peak that each kind of work reaches.
 GENERATING, CACHING, TUNING = 0.4, 0.7, 0.6
@@ -35,12 +36,15 @@ def estimate_tasks(
     plans: Mapping[str, TaskPlan], llm: Asked, journal: Journal, items: pl.DataFrame, users: pl.DataFrame
 ) -> dict[str, TaskEstimate]:
     estimates, profiles = {}, None
+    batches = journal.batches(llm.provider) if llm.backend == "openai" else []
+    submitted = {key for batch in batches for key in batch.keys}
     for task, plan in plans.items():
         if plan.llm is None:
             continue
         job = make_job(plan, items, users, profiles if task == "chain" else None)
         outcomes, missing = Asker(plan.pinned(llm), journal, plan.attempts).recall(job.questions)
-        estimates[task] = estimate_requests(task, llm, missing, rows=len(outcomes))
+        unpaid = {key: body for key, body in missing.items() if key not in submitted}
+        estimates[task] = estimate_requests(task, llm, unpaid, rows=len(outcomes))
         if task == "profile":
             profiles = job.table(
                 [TYPICAL_PROFILE if isinstance(outcome, str) and missing else outcome for outcome in outcomes]
@@ -51,6 +55,9 @@ def estimate_tasks(
 def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *, rows: int) -> TaskEstimate:
     inputs, outputs = sum(map(likely_input_tokens, requests.values())), OUTPUT_TOKENS[task] * len(requests)
     if llm.backend == "openai":
+        outputs += REASONING_TOKENS * sum(
+            body.get("reasoning_effort", "none") != "none" for body in requests.values()
+        )
         return TaskEstimate(
             rows, len(requests), inputs, outputs, cost(price_of(llm), inputs, outputs, batch=llm.batch), 0
         )

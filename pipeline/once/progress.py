@@ -16,6 +16,7 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn
         unit=f" {unit}",
         mininterval=interval,
         maxinterval=2 * interval,
+        unit_scale=unit == "B",
         smoothing=0.05,
         disable=done >= total,
     )

@@ -26,6 +26,14 @@ class Ragged:
         return Ragged(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
 
     @staticmethod
+    def from_runs(values: Array, starts: Array, stops: Array) -> "Ragged":
+        """Row i is `values[starts[i]:stops[i]]`."""
+        lengths = stops - starts
+        slots = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+        slots += np.arange(len(slots))
+        return Ragged.from_lengths(values[slots], lengths)
+
+    @staticmethod
     def from_lists(rows: Sequence[Sequence[int]]) -> "Ragged":
         values = np.fromiter(chain.from_iterable(rows), np.int32)
         return Ragged.from_lengths(values, np.array([len(row) for row in rows]))
@@ -68,10 +76,11 @@ class Ragged:
         return Ragged(values, self.offsets)
 
     def take(self, rows: Array) -> "Ragged":
-        lengths = self.lengths[rows]
-        shift = self.offsets[rows] - (np.cumsum(lengths) - lengths)
-        slots = np.repeat(shift, lengths) + np.arange(lengths.sum())
-        return Ragged.from_lengths(self.values[slots], lengths)
+        return Ragged.from_runs(self.values, self.offsets[rows], self.offsets[rows + 1])
+
+    def shuffled(self, rng: np.random.Generator) -> "Ragged":
+        """Each row in a random order."""
+        return self.with_values(self.values[np.argsort(self.rows + rng.random(len(self.values)))])
 
     def where(self, keep: Array) -> "Ragged":
         """The same rows, with only the slots where `keep` is True."""

@@ -12,7 +12,7 @@ from once.errors import OnceError
 def tokenize(items: pl.DataFrame, tokenizer: Tokenizer, plan: TokenizePlan) -> pl.DataFrame:
     """A language model gets one column, `tokens`. The word-level encoder gets one for each field."""
     limits = plan.fields
-    texts = {field: items[field].to_list() for field in limits}
+    texts = {field: items[field].to_list() if field in items else [""] * items.height for field in limits}
     if plan.revision is None:
         columns = {field: split_words(tokenizer, texts[field], limit) for field, limit in limits.items()}
     else:

@@ -1,13 +1,14 @@
 """What the four GENRE stages share: items and users → one task's table, raw replies and audit."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import polars as pl
 
-from once.config.params import load_settings
 from once.config.plans import TaskPlan
 from once.config.settings import LocalLLM, OpenAILLM
-from once.genre import release_files
+from once.data import release_files
+from once.data.download import obtain
+from once.errors import OnceError
 from once.genre.asking import Asker
 from once.genre.audit import audit, require_coverage
 from once.genre.backends import local_backend, openai_backend
@@ -18,8 +19,9 @@ from once.genre.questions import Outcome, Reply
 from once.genre.release import answer_from_release
 from once.hashing import digest
 from once.home import exclusive
-from once_stages.files import DATA, INGEST, REPLIES, TASKS, ledger, output, read_plan, write_json
+from once_stages.files import DATA, INGEST, REPLIES, TASKS, output, read_plan, write_json
 from once_stages.preflight import preflight
+from once_stages.run import ledger, planned_settings
 from once_stages.shared_replies import import_missing
 
 
@@ -33,10 +35,10 @@ def run(task: str) -> None:
     replies: list[Reply] = []
     extra = {}
     if job.questions:
-        llm = load_settings().llm
+        llm = planned_settings(task).llm
         if llm.backend == "release":
             names = release_files.file_names(plan.domain, task, plan.count)
-            files = release_files.find(llm.source, plan.domain, names)
+            files = obtain(release_files.find(llm.source, plan.domain, names))
             outcomes, extra["lines"] = answer_from_release(job, files, items, users)
         else:
             outcomes, replies = _ask(job, plan, plan.pinned(llm))
@@ -52,13 +54,16 @@ def run(task: str) -> None:
 
 def _ask(job: Job, plan: TaskPlan, llm: LocalLLM | OpenAILLM) -> tuple[list[Outcome], list[Reply]]:
     # Runs that could send the same requests take turns, and the second finds the first's replies.
-    with open_journal() as journal, exclusive(digest(plan.llm, job.questions[0].task.instruction)):
+    model = llm.revision if llm.backend == "local" else [llm.provider, llm.model]
+    with open_journal() as journal, exclusive(digest(model, job.questions[0].task.instruction)):
         exported = read_replies(REPLIES)
         journal.add(exported.values())
         asker = Asker(llm, journal, plan.attempts, exported)
         outcomes, missing = asker.recall(job.questions)
-        if missing and import_missing(journal):
-            outcomes, missing = asker.recall(job.questions)
+        # A remote that cannot be read stops only a run that would pay.
+        with suppress(OnceError) if llm.backend == "local" else nullcontext():
+            if missing and import_missing(journal):
+                outcomes, missing = asker.recall(job.questions)
         if missing:
             preflight(llm, journal)
             with (
@@ -66,5 +71,5 @@ def _ask(job: Job, plan: TaskPlan, llm: LocalLLM | OpenAILLM) -> tuple[list[Outc
                 if llm.backend == "local"
                 else openai_backend(llm, journal, plan.task, ledger())
             ) as backend:
-                outcomes = asker.ask(job.questions, backend)
+                outcomes = asker.ask(job.questions, backend, plan.max_failed)
         return outcomes, list(asker.used.values())

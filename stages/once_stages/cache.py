@@ -3,18 +3,19 @@
 import pyarrow.parquet as pq
 
 from once import hub
-from once.config.params import load_settings, locate_model
 from once.config.plans import CachePlan
 from once.disk import publish
 from once.hashing import digest, file_digest
 from once.home import resume_point
+from once.paths import locate_model
 from once.ragged import Ragged
 from once_stages.files import DATA, output, plan_file, read_plan
+from once_stages.run import planned_settings
 
 
 def main(stage: str = "cache", source: str = "tokenize") -> None:
     plan, folder = read_plan(stage, CachePlan), output(stage)
-    tokens, model = DATA / source / "tokens.parquet", load_settings().encoder.model
+    tokens, model = DATA / source / "tokens.parquet", planned_settings(stage).encoder.model
     if model is None or not pq.read_metadata(tokens).num_rows:
         (folder / "empty").touch()
         return

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from once import hub
-from once.config.params import load_settings, locate_model
 from once.config.plans import Asked, CachePlan, TokenizePlan, TrainPlan
 from once.config.settings import Settings
 from once.dire.architecture import Architecture
@@ -15,17 +14,19 @@ from once.genre.budget import CAP, DEFAULT_CAP
 from once.genre.exports import read_replies
 from once.genre.journal import open_journal
 from once.machine import setting
+from once.paths import locate_model
 from once.ragged import Ragged
 from once.tokenizing import tokenize
 from once_stages.files import INGEST, REPLIES, read_plan
 from once_stages.preflight import local_seconds, remaining
+from once_stages.run import planned_settings
 from once_stages.shared_replies import import_missing
 
 DESCRIPTION_TOKENS = 30  # that the summarizer typically adds to an item
 
 
 def main() -> None:
-    settings = load_settings()
+    settings = planned_settings("train")
     if settings.llm.backend == "release" or not settings.augment.tasks:
         print("GENRE: no requests, $0.")
     else:

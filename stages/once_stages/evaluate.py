@@ -12,6 +12,7 @@ from once.device import Compute
 from once.evaluation.baselines import popularity_scores, random_scores
 from once.evaluation.results import predictions, summarize
 from once.evaluation.scoring import score
+from once.evaluation.submission import write_submission
 from once.ragged import Array
 from once.training.impressions import Impressions
 from once_stages.files import DATA, INGEST, output, read_plan, write_json
@@ -35,7 +36,10 @@ def main() -> None:
 
     by_seed = {seed: scores(test, seed) for seed in plan.train.seeds}
     item_ids = pq.read_table(INGEST / "items.parquet", columns=["item_id"])["item_id"]
-    pq.write_table(predictions(test, item_ids, by_seed), output("evaluate") / "predictions.parquet")
+    folder = output("evaluate")
+    pq.write_table(predictions(test, item_ids, by_seed), folder / "predictions.parquet")
+    if len(unlabelled := Impressions.read(INGEST, "unlabelled", additions)):
+        write_submission(folder / "prediction.zip", unlabelled, scores(unlabelled, plan.train.seeds[0]))
 
     figures = summarize(test, list(by_seed.values()))
     baselines = {"random": random_scores(test), "popularity": popularity_scores(train, test)}
@@ -47,4 +51,4 @@ def main() -> None:
         "validation": summarize(validation, [scores(validation, seed) for seed in by_seed])["all"],
     }
     write_json(Path("metrics.json"), metrics | {"protocol": plan.protocol})
-    print("test:", ", ".join(f"{name} {value:.4g}" for name, value in figures["all"].items()))
+    print("test:", ", ".join(f"{name} {round(value or 0, 4)}" for name, value in figures["all"].items()))

@@ -5,10 +5,8 @@ import shutil
 from pathlib import Path
 from typing import TypeVar
 
-from once.config.settings import Section
+from once.config.base import Section
 from once.disk import atomic
-from once.hashing import digest
-from once.home import home
 
 DATA = Path("data")
 INGEST = DATA / "ingest"
@@ -29,11 +27,6 @@ def plan_file(stage: str) -> Path:
 
 def read_plan(stage: str, kind: type[Plan]) -> Plan:
     return kind.model_validate(json.loads(plan_file(stage).read_bytes())["settings"])
-
-
-def ledger() -> Path:
-    """What this workspace's current run has spent. `plan` starts a run, and clears it."""
-    return home("runs") / digest(str(Path.cwd()))
 
 
 def output(stage: str) -> Path:

@@ -3,24 +3,42 @@
 import tempfile
 from pathlib import Path
 
-from once.config.params import load_settings, locate
-from once.config.plans import IngestPlan
+from once.config.datasets import Dataset
+from once.data.download import obtain
+from once.data.goodreads import read_goodreads
 from once.data.mind import read_mind
+from once.data.own_tables import read_own_tables
 from once.data.sample import write_sample
-from once.data.sources import mind_files
-from once_stages.files import output, read_plan, write_json
+from once.data.sources import mind_folder, raw_files
+from once.data.tables import TABLE_1, Notes, Tables
+from once_stages.files import output, write_json
+from once_stages.run import planned_settings
 
 
 def main() -> None:
-    plan = read_plan("ingest", IngestPlan)
-    with tempfile.TemporaryDirectory() as scratch:
-        if plan.reader == "sample":
-            write_sample(Path(scratch))
-        source = locate(load_settings().dataset.source or scratch)
-        tables, dropped = read_mind(mind_files(source), history=plan.history)
-    folder = output("ingest")
+    dataset = planned_settings("ingest").dataset
+    tables, notes = _read(dataset)
+    statistics, folder = tables.statistics(history=dataset.kept_clicks), output("ingest")
     tables.write(folder)
-    statistics = tables.statistics(history=plan.history) | dropped
-    write_json(folder / "statistics.json", statistics)
-    for name, value in statistics.items():
-        print(f"{name}: {value}")
+    write_json(folder / "statistics.json", statistics | {"reading": notes, "protocol": dataset.protocol})
+
+    paper = TABLE_1.get(dataset.reader, {}) if getattr(dataset, "size", "small") == "small" else {}
+    print(f"{'':30}{'here':>14}{'Table 1' if paper else '':>14}")
+    for name, value in (statistics | notes).items():
+        if isinstance(value, dict):
+            print(f"{name}: {value}")
+        else:
+            print(f"{name:30}{value!s:>14}{paper.get(name, ''):>14}")
+
+
+def _read(dataset: Dataset) -> tuple[Tables, Notes]:
+    files = obtain(raw_files(dataset))
+    if dataset.reader == "tables":
+        return read_own_tables(files, dataset)
+    if dataset.reader == "goodreads":
+        return read_goodreads(files, dataset)
+    if dataset.reader == "mind":
+        return read_mind(files, history=dataset.kept_clicks)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_sample(Path(scratch))
+        return read_mind(mind_folder(Path(scratch)), history=dataset.kept_clicks)

@@ -5,7 +5,6 @@ import os
 import polars as pl
 
 from once import hub
-from once.config.params import locate_model
 from once.config.plans import Asked, TaskPlan
 from once.config.settings import LocalLLM
 from once.dire.architecture import Architecture
@@ -13,7 +12,9 @@ from once.errors import OnceError
 from once.estimate import TaskEstimate, duration, estimate_tasks, generating_seconds
 from once.genre.budget import CAP, DEFAULT_CAP
 from once.genre.journal import Journal
-from once_stages.files import INGEST, TASKS, ledger, read_plan
+from once.paths import locate_model
+from once_stages.files import INGEST, TASKS, read_plan
+from once_stages.run import ledger
 
 LONG_SECONDS = 600
 
@@ -28,10 +29,11 @@ def preflight(llm: Asked, journal: Journal) -> None:
         advice = " Ctrl-C keeps those that are done. A GPU, llm: openai or augment: none would be quicker."
         needs = f"about {duration(seconds)} of the local model.{advice if seconds > LONG_SECONDS else ''}"
     elif usd > DEFAULT_CAP and not os.environ.get(CAP, "").strip():
+        # A batch is submitted whole only if the most that it could cost fits under the cap.
         raise OnceError(
             f"This run needs {requests:,} requests for about ${usd:,.2f}, above the default cap of "
             f"${DEFAULT_CAP:g}. Nothing was sent. To go on, set a cap of your own: "
-            f"{CAP}={1.25 * usd:.2f} dvc repro"
+            f"{CAP}={(4 if llm.batch else 1.25) * usd:.2f} dvc repro"
         )
     else:
         needs = f"about ${usd:,.2f}."

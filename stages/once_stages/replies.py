@@ -8,7 +8,7 @@ from once_stages.shared_replies import restore_missing
 
 def main() -> None:
     REPLIES.mkdir(parents=True, exist_ok=True)
-    restore_missing(REPLIES)
+    restore_missing(REPLIES, ["replies"])
     exported, used = read_replies(REPLIES), read_replies(*(DATA / task for task in TASKS))
     write_replies(REPLIES, (reply for key, reply in used.items() if key not in exported))
     with open_journal() as journal:

@@ -8,22 +8,24 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from once.disk import atomic
 from once.errors import OnceError
-from once.genre.exports import read_replies
+from once.genre.exports import PATTERN, read_replies
 from once.genre.journal import Journal
-from once_stages.files import REPLIES
+from once_stages.files import REPLIES, TASKS
 
-LISTED = re.compile(rb"path: data/replies\s+hash: md5\s+md5: (\w+\.dir)")
+# The GENRE stages' own folders hold their replies too, for when `replies` never ran.
+LISTED = re.compile(rb"path: data/(replies|summarize|profile|generate|chain)\s+hash: md5\s+md5: (\w+\.dir)")
 
 
-def restore_missing(into: Path) -> None:
-    """Copy them into `into`, from DVC's cache or any configured remote. Those that neither has are lost."""
-    if not (listings := _listings()):
+def restore_missing(into: Path, stages: Collection[str]) -> None:
+    """Copy those of `stages` into `into`, from DVC's cache or any remote. What neither has is lost."""
+    if not (listings := _listings(stages)):
         return
     from dvc.repo import Repo
 
@@ -31,11 +33,10 @@ def restore_missing(into: Path) -> None:
         for listing in listings:
             for entry in json.loads(_read(repo, listing) or "[]"):
                 name = Path(entry["relpath"]).name
-                if (
-                    not (REPLIES / name).exists()
-                    and not (into / name).exists()
-                    and (content := _read(repo, entry["md5"]))
-                ):
+                wanted = fnmatch(name, PATTERN) and not any(
+                    (folder / name).exists() for folder in (REPLIES, into)
+                )
+                if wanted and (content := _read(repo, entry["md5"])):
                     with atomic(into / name) as scratch:
                         scratch.write_bytes(content)
 
@@ -43,18 +44,18 @@ def restore_missing(into: Path) -> None:
 def import_missing(journal: Journal) -> bool:
     """Put them in the journal, and say whether there were any."""
     with tempfile.TemporaryDirectory() as scratch:
-        restore_missing(Path(scratch))
+        restore_missing(Path(scratch), ["replies", *TASKS])
         replies = read_replies(Path(scratch))
     journal.add(replies.values())
     return bool(replies)
 
 
-def _listings() -> list[str]:
+def _listings(stages: Collection[str]) -> list[str]:
     commits = _git("rev-list", "--full-history", "--ignore-missing", "HEAD", "--", "dvc.lock").split()
     locks = _git("cat-file", "--batch", text=b"".join(commit + b":./dvc.lock\n" for commit in commits))
     if Path("dvc.lock").exists():
         locks += Path("dvc.lock").read_bytes()
-    return sorted({listing.decode() for listing in LISTED.findall(locks)})
+    return sorted({listing.decode() for stage, listing in LISTED.findall(locks) if stage.decode() in stages})
 
 
 def _git(*arguments: str, text: bytes = b"") -> bytes:

@@ -3,12 +3,13 @@
 import polars as pl
 
 from once import hub
-from once.config.params import load_settings, locate_model
 from once.config.plans import TokenizePlan
 from once.dire.concator import load_tokenizer
 from once.dire.vocabulary import learn_vocabulary
+from once.paths import locate_model
 from once.tokenizing import require_text, tokenize
 from once_stages.files import DATA, INGEST, output, read_plan
+from once_stages.run import planned_settings
 
 
 def main() -> None:
@@ -16,7 +17,7 @@ def main() -> None:
     summaries = pl.read_parquet(DATA / "summarize/summaries.parquet")
     items = pl.read_parquet(INGEST / "items.parquet").update(summaries, on="item_id")
     require_text(items, plan)
-    if model := load_settings().encoder.model:
+    if model := planned_settings("tokenize").encoder.model:
         tokenizer = load_tokenizer(hub.fetch(locate_model(model), plan.revision, hub.TEXT_FILES))
     else:
         tokenizer = learn_vocabulary(text for field in plan.fields for text in items[field])

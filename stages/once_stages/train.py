@@ -5,22 +5,23 @@ from safetensors.torch import save_file
 
 from once import hub
 from once.assembly import Content, build_network, build_optimizer
-from once.config.params import load_settings, locate_model
 from once.config.plans import TrainPlan
 from once.device import Compute
 from once.dire.states import MANIFEST
 from once.hashing import digest, file_digest
 from once.home import resume_point
+from once.paths import locate_model
 from once.training.impressions import Impressions
 from once.training.loop import fit
 from once.training.sampling import Sampler
 from once_stages.files import DATA, INGEST, output, plan_file, read_plan, write_json
 from once_stages.inputs import PROFILES, SYNTHETIC, count_items, read_additions
+from once_stages.run import planned_settings
 
 
 def main() -> None:
     plan = read_plan("train", TrainPlan)
-    model = load_settings().encoder.model if plan.tuned_layers else None
+    model = planned_settings("train").encoder.model if plan.tuned_layers else None
     content = Content(
         tokens=[DATA / "tokenize", DATA / "tokenize_synthetic"],
         caches=[DATA / stage for stage in ("cache", "cache_synthetic") if (DATA / stage / MANIFEST).exists()],

@@ -15,8 +15,11 @@ IGNORED = (
     "once.errors",
     "once.home",
     "once.hub",
+    "once.paths",
     "once.progress",
+    "once.data.download",
     "once_stages.files",
+    "once_stages.run",
 )
 
 

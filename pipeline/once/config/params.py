@@ -1,6 +1,5 @@
 """Compose the presets that params.yaml names, apply its overrides and validate the result."""
 
-import os
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -11,15 +10,25 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from once.config.settings import Section, Settings, TaskName, Text
+from once.config.base import Section, Text
+from once.config.settings import Settings, TaskName
+from once.data.sources import guess_noun
 from once.errors import OnceError
+from once.paths import locate
 
 PRESETS = Path(__file__).with_name("presets")
 GROUPS = ("dataset", "llm", "encoder", "model", "recipe")
 TASKS = get_args(TaskName)
 ALIASES = {"none": [], "all": ["cs", "up_cg"]}
 # Settings that params.yaml has a key of its own for, or that define a preset.
-NOT_OVERRIDABLE = {"dataset.reader", "dataset.source", "dataset.domain", "augment.tasks", "llm.backend"}
+NOT_OVERRIDABLE = {
+    "dataset.reader",
+    "dataset.size",
+    "dataset.source",
+    "dataset.domain",
+    "augment.tasks",
+    "llm.backend",
+}
 
 
 class Params(Section):
@@ -61,6 +70,7 @@ def resolve(raw: object) -> Settings:
             if key not in tree[section]:
                 raise OnceError(f"params.yaml: {section}.{key} is not one of: {', '.join(tree[section])}.")
             tree[section][key] = value
+    _complete_dataset(tree["dataset"], tree["llm"])
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
@@ -69,15 +79,6 @@ def resolve(raw: object) -> Settings:
 
 def choices(group: str) -> list[str]:
     return sorted(path.stem for path in (PRESETS / group).glob("*.yaml"))
-
-
-def locate(name: str) -> Path:
-    """A path from params.yaml. It stays relative to the workspace when DVC runs an experiment elsewhere."""
-    return Path(os.environ.get("DVC_ROOT", ".")) / Path(name).expanduser()
-
-
-def locate_model(name: str) -> str:
-    return str(locate(name)) if locate(name).is_dir() else name
 
 
 def _compose(params: Params) -> dict[str, Any]:
@@ -114,35 +115,44 @@ def _tasks(augment: str) -> list[str]:
     return [task for task in TASKS if task in asked]
 
 
-def _override(tree: dict[str, Any], above: list[str], key: object, value: object) -> None:
+def _override(tree: dict[str, Any], above: list[str], key: object, value: Any) -> None:
     """Set one key, given nested or with dots, that the presets already have."""
     name, _, rest = str(key).partition(".")
     allowed = [k for k in tree if ".".join([*above, k]) not in {*NOT_OVERRIDABLE, "tune", "train"}]
+    where = ".".join(["overrides", *above, name])
     if name not in allowed:
-        where = ".".join(["overrides", *above, name])
         raise OnceError(f"params.yaml: {where} is not one of: {', '.join(allowed)}.")
     if rest:
         value = {rest: value}
-    if isinstance(tree[name], dict) and isinstance(value, dict) and name != "fields":
+    if not isinstance(tree[name], dict) or name in ("fields", "price"):
+        tree[name] = tree[name] | value if rest and isinstance(tree[name], dict) else value
+    elif isinstance(value, dict):
         for inner, inner_value in value.items():
             _override(tree[name], [*above, name], inner, inner_value)
-    else:
-        tree[name] = value
+    elif value is not None:
+        raise OnceError(f"params.yaml: {where} is {value!r}, but takes keys among: {', '.join(tree[name])}.")
 
 
-def _unpin(section: Any, preset: dict[str, Any]) -> None:
+def _unpin(section: dict[str, Any], preset: dict[str, Any]) -> None:
     """A preset's commit belongs to the preset's model."""
-    if (
-        isinstance(section, dict)
-        and section["model"] != preset["model"]
-        and section["revision"] == preset["revision"]
-    ):
+    if section["model"] != preset["model"] and section["revision"] == preset["revision"]:
         section["revision"] = None
+
+
+def _complete_dataset(dataset: dict[str, Any], llm: dict[str, Any]) -> None:
+    """Fill in what a data set takes from elsewhere unless it is told."""
+    if dataset["domain"] == "auto":
+        dataset["domain"] = guess_noun(dataset["source"], dataset["items"] and str(dataset["items"]))
+    if "release" in dataset:
+        dataset["release"] = dataset["release"] or llm.get("source")
 
 
 def _explain(error: ValidationError, tree: dict[str, Any]) -> OnceError:
     def line(detail: ErrorDetails) -> str:
-        where = ".".join(str(part) for part in detail["loc"] if str(part).isidentifier())
+        loc = list(detail["loc"])
+        if loc[:1] in (["dataset"], ["llm"]):
+            del loc[1:2]  # the name of the union's member
+        where = ".".join(str(part) for part in loc if str(part).isidentifier())
         if detail["type"] == "extra_forbidden":
             return f"{where} is not one of: {', '.join(tree)}."
         if detail["type"] == "value_error":

@@ -2,14 +2,14 @@
 
 from once import hub
 from once.config import plans
-from once.config.params import locate, locate_model
-from once.config.settings import Dataset, Section, Settings
-from once.data.sources import SAMPLE_NEWS, mind_files
+from once.config.base import Section
+from once.config.settings import Settings
+from once.data import release_files
+from once.data.download import identify
+from once.data.sources import raw_files
 from once.dire.architecture import Architecture
 from once.errors import OnceError
-from once.genre import release_files
-from once.hashing import digest
-from once.home import remembered_digest
+from once.paths import locate_model
 
 
 def make_plans(settings: Settings) -> dict[str, Section]:
@@ -30,13 +30,10 @@ def make_plans(settings: Settings) -> dict[str, Section]:
         epochs=settings.train.epochs,
         seeds=settings.train.seeds,
     )
+    shaping = dataset.model_dump(exclude={"source", "release", "domain", "fields"})
+    shaping |= {"history": dataset.kept_clicks, "own_fields": dataset.own_fields}
     return {
-        "ingest": plans.IngestPlan(
-            reader=dataset.reader,
-            files=_raw_files(dataset),
-            protocol=dataset.protocol,
-            history=dataset.history,
-        ),
+        "ingest": plans.IngestPlan(dataset=shaping, files=identify(raw_files(dataset))),
         **_task_plans(settings),
         "replies": plans.RepliesPlan(),
         "tokenize": tokenize,
@@ -46,14 +43,6 @@ def make_plans(settings: Settings) -> dict[str, Section]:
         "train": train,
         "evaluate": plans.EvaluatePlan(protocol=dataset.protocol, train=train),
     }
-
-
-def _raw_files(dataset: Dataset) -> dict[str, str]:
-    if dataset.reader == "sample":
-        return {"news": digest(SAMPLE_NEWS.read_text("utf-8"))}
-    if dataset.source is None:
-        raise OnceError("params.yaml: dataset: mind needs a source, the folder that holds train/ and dev/.")
-    return {role: remembered_digest(path) for role, path in mind_files(locate(dataset.source)).items()}
 
 
 def _task_plans(settings: Settings) -> dict[str, plans.TaskPlan]:
@@ -86,7 +75,7 @@ def _identify_llm(settings: Settings, task: str, count: int) -> dict[str, object
     llm, domain = settings.llm, settings.dataset.domain
     if llm.backend == "release":
         names = release_files.file_names(domain, task, count)
-        return {"backend": llm.backend, "files": release_files.identify(llm.source, domain, names)}
+        return {"backend": llm.backend, "files": identify(release_files.find(llm.source, domain, names))}
     if llm.backend == "openai":
         return llm.model_dump(exclude={"batch", "price"})
     revision, architecture = _inspect(llm.model, llm.revision)

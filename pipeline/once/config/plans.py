@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from once.config.settings import Concator, LocalLLM, Model, OpenAILLM, Recipe, Section
+from once.config.base import Section
+from once.config.settings import Concator, LocalLLM, Model, OpenAILLM, Recipe
 
 Asked = LocalLLM | OpenAILLM
 
 
 class IngestPlan(Section):
-    reader: str
+    dataset: dict[str, Any]  # the settings that shape the tables
     files: dict[str, str]  # each raw file's role and content hash
-    protocol: str
-    history: int
 
 
 class TaskPlan(Section):

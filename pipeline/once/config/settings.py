@@ -1,42 +1,18 @@
-"""Typed settings. Every section refuses keys that it does not know."""
+"""Typed settings."""
 
 from string import Formatter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-Count = Annotated[int, Field(gt=0, strict=True)]
-Natural = Annotated[int, Field(ge=0, strict=True)]
-Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, lt=1, strict=True)]
-Text = Annotated[str, Field(min_length=1)]
+from once.config.base import Count, Natural, Positive, Section, Share, Text
+from once.config.datasets import Dataset, with_default_limits
+
 Temperature = Annotated[float, Field(ge=0, le=2)]
-TextField = Literal["title", "category", "subcategory", "abstract", "description"]
 TaskName = Literal["cs", "up", "cg", "up_cg"]
 
-TOKEN_LIMITS = {"category": 6, "subcategory": 6, "title": 20, "abstract": 50, "description": 50}
 # Servers that users run themselves, and that send no bill.
 SELF_HOSTED = ("vllm", "ollama", "llama.cpp", "llamacpp", "llama-cpp", "transformers", "sglang", "lmstudio")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Dataset(Section):
-    reader: Literal["sample", "mind"]
-    source: Text | None
-    domain: Text
-    protocol: Literal["standard"]
-    history: Count
-    fields: Annotated[dict[TextField, Count], Field(min_length=1)] | None
-
-    @field_validator("fields", mode="before")
-    @classmethod
-    def _default_limits(cls, fields: Any) -> Any:
-        if isinstance(fields, list):
-            return {str(name): TOKEN_LIMITS.get(str(name), 1) for name in fields}
-        return fields
 
 
 class Concator(Section):
@@ -165,7 +141,7 @@ class Settings(Section):
     train: Train
 
     @property
-    def summary_field(self) -> TextField:
+    def summary_field(self) -> str:
         """Where the summarizer writes: a better title for news, a description for anything else."""
         return "title" if self.dataset.domain == "news" else "description"
 
@@ -175,11 +151,10 @@ class Settings(Section):
 
         The category leads, so that the trie shares it.
         """
-        names: list[TextField] = ["category", "title"]
+        names = ["category", "title"]
         if "cs" in self.augment.tasks:
             names.append(self.summary_field)
-        chosen = self.dataset.fields or {name: TOKEN_LIMITS[name] for name in names}
-        return {str(name): limit for name, limit in chosen.items()}
+        return self.dataset.fields or with_default_limits(names)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -189,8 +164,4 @@ class Settings(Section):
                 f"augment: cs writes each item's {summarized}, which overrides.dataset.fields leaves out. "
                 "Add that field or drop cs"
             )
-        if list(self.fields) == ["description"] and summarized != "description":
-            raise ValueError("overrides.dataset.fields names only description, which nothing here writes")
-        if self.dataset.reader == "sample" and self.dataset.source:
-            raise ValueError("dataset: sample reads no source. Set dataset: mind, or source: null")
         return self

@@ -2,21 +2,40 @@
 
 items        item_id, then the text columns of TEXT_FIELDS ("" where missing). Its row is its number.
 users        user_id, history: the whole snapshot that prompts draw on. Its row is its number.
-impressions  split, impression_id, user, history, history_length, candidates, labels.
+impressions  split, impression_id, user, history, history_length, candidates, labels, after_snapshot.
 
 A history lists item numbers, oldest first. An impression keeps only the newest, and `history_length`
-counts them all.
+counts them all. Only where `after_snapshot` is true may a model see what an LLM made of the snapshot.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from once.data.schema import NEW_USER_CLICKS, SPLITS
 from once.errors import OnceError
+from once.ragged import Ragged
 
 Split = pl.Enum(SPLITS)
+Notes = dict[str, Any]  # how the raw files were read, and a count of each kind of row that was left out
+
+_NAMES = (
+    "items",
+    "words_per_title",
+    "users",
+    "new_users",
+    "items_per_user",
+    "items_per_new_user",
+    "positives",
+    "negatives",
+)
+TABLE_1 = {
+    "mind": dict(zip(_NAMES, (65_238, 13.56, 94_057, 20_110, 14.98, 3.19, 347_727, 8_236_715), strict=True)),
+    "goodreads": dict(zip(_NAMES, (16_833, 6.10, 23_089, 2_306, 7.81, 3.03, 273_888, 485_233), strict=True)),
+}
 
 
 @dataclass(frozen=True)
@@ -26,44 +45,38 @@ class Tables:
     impressions: pl.DataFrame
 
     @staticmethod
-    def build(items: pl.DataFrame, log: pl.DataFrame, *, history: int) -> "Tables":
-        """From a log that has `user_id` and `time` where the impressions table has `user`.
-
-        A user's snapshot is the history of their first impression, so it precedes all their targets.
-        """
-        log = log.with_columns(history_length=pl.col("history").list.len().cast(pl.Int32))
-        first = (
-            log.select("user_id", "time", "split", "history_length")
-            .with_row_index("row")
-            .sort("time", "split", "history_length", "row")
-            .unique("user_id", keep="first")
-            .sort("user_id")
-        )
-        users = log.select("user_id", "history")[first["row"]]
-        user = pl.col("user_id").cast(pl.Enum(users["user_id"])).to_physical().cast(pl.Int32).alias("user")
-        impressions = log.select(
+    def build(
+        items: pl.DataFrame, users: pl.DataFrame, impressions: pl.DataFrame, *, history: int
+    ) -> "Tables":
+        """Type the tables, keep the newest `history` clicks, and check that each split can be used."""
+        snapshots = users["history"].list.len().gather(impressions["user"])
+        impressions = impressions.select(
             "split",
             "impression_id",
-            user,
+            pl.col("user").cast(pl.Int32),
             pl.col("history").list.tail(history),
-            "history_length",
+            pl.col("history_length").cast(pl.Int32),
             "candidates",
             "labels",
+            after_snapshot=pl.col("history_length") >= snapshots,
         )
         ranked = (pl.col("labels").list.max() == 1) & (pl.col("labels").list.min() == 0)
-        usable = impressions.filter(ranked)["split"].unique()
+        usable = impressions.select(pl.col("split").filter(ranked).unique())["split"]
         for split in ("train", "validation", "test"):
             if split not in usable:
-                raise OnceError(f"The {split} split has no impression with both a click and a non-click.")
+                raise OnceError(
+                    f"The {split} split has no impression with both a positive and a negative. "
+                    "There is too little data, or all of it has one time or one label."
+                )
         return Tables(items, users, impressions)
 
     def write(self, folder: Path) -> None:
         for name, table in vars(self).items():
-            table.write_parquet(folder / f"{name}.parquet")
+            table.rechunk().write_parquet(folder / f"{name}.parquet")
 
     def statistics(self, *, history: int) -> dict[str, object]:
-        """The paper's Table 1, and the size of each split."""
-        clicks = self.users["history"].list.len()
+        """The paper's Table 1, by each user's longest history, and the size of each split."""
+        clicks = self.impressions.group_by("user").agg(pl.col("history_length").max())["history_length"]
         kept, new = clicks.clip(upper_bound=history), clicks.is_between(1, NEW_USER_CLICKS)
         positives = pl.col("labels").list.sum().cast(pl.Int64).sum()
         counts = {"positives": positives, "negatives": pl.col("labels").list.len().sum() - positives}
@@ -79,6 +92,13 @@ class Tables:
             **self.impressions.select(**counts).row(0, named=True),
             "splits": {row.pop("split"): row for row in splits.to_dicts()},
         }
+
+
+def labelled_candidates(positives: Ragged, negatives: Ragged) -> dict[str, Any]:
+    """The `candidates` and `labels` columns."""
+    candidates = positives.extend(negatives)
+    labels = candidates.with_values((candidates.columns < positives.lengths[candidates.rows]).astype(np.int8))
+    return {"candidates": candidates.to_arrow(), "labels": labels.to_arrow()}
 
 
 def count_words(texts: pl.Series) -> pl.Series:

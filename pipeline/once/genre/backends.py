@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from once import hub
-from once.config.params import locate_model
 from once.config.settings import LocalLLM, OpenAILLM
 from once.genre.asking import Backend
 from once.genre.budget import Budget, price_of
 from once.genre.journal import Journal
 from once.genre.questions import Payload
+from once.paths import locate_model
 from once.progress import progress
 
 if TYPE_CHECKING:

@@ -44,7 +44,8 @@ class Batches:
     ) -> None:
         self.llm, self.journal, self.budget, self.requests = llm, journal, budget, requests
         self.client = openai.OpenAI(**client_options(llm)).with_options(timeout=600)
-        self.open: dict[str, tuple[OpenBatch, float]] = {}  # each with the dollars held for it
+        # Each with the dollars held for it, or None where an earlier run's cap has covered it.
+        self.open: dict[str, tuple[OpenBatch, float | None]] = {}
         self.waiting: deque[str] = deque()
         self.tries: Counter[str] = Counter()
         self.size = MAX_REQUESTS
@@ -63,13 +64,7 @@ class Batches:
         for noted in unfinished(self.journal, self.llm, self.requests):
             found = noted.id or _retried(self._find, noted)
             if found and time.time() < noted.created + RESULTS_KEPT:
-                held = sum(
-                    self.budget.worst(self.requests[key], batch=True)
-                    for key in noted.keys
-                    if key in self.requests
-                )
-                self.budget.held += held
-                self.open[found] = noted, held
+                self.open[found] = noted, None
             else:
                 self.journal.forget_batch(noted)
         covered = {key for noted, _ in self.open.values() for key in noted.keys}
@@ -162,13 +157,15 @@ class Batches:
                 response.get("status_code"), line.get("error") or response["body"].get("error")
             )
             if fault.of_one_row:
-                replies[key] = fault.as_reply(key)
+                fault.warn()
+                self.tries[key] = TRIES
             else:
                 faults[key] = fault
         noted, held = self.open.pop(batch.id)
         self.journal.add(replies.values())
         self.journal.forget_batch(noted)
-        self.budget.settle(held, sum(reply.usd for reply in replies.values()))
+        if held is not None:
+            self.budget.settle(held, sum(reply.usd for reply in replies.values()))
 
         left = [key for key in noted.keys if key not in replies and key in self.requests]
         if batch.status == "cancelled":

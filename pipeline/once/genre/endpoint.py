@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import time
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -26,11 +27,14 @@ ROW_FAULTS = ("context_length", "context_size", "content_filter", "content_polic
 
 def client_options(llm: OpenAILLM) -> dict[str, Any]:
     url, key = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL, os.environ.get("OPENAI_API_KEY", "").strip()
-    at_openai = (urlsplit(url).hostname or "").endswith("api.openai.com")
-    if urlsplit(url).scheme not in ("http", "https"):
-        raise OnceError(
-            "OPENAI_BASE_URL must start with http:// or https://, as in http://localhost:8000/v1."
-        )
+    try:
+        address = urlsplit(url)
+        sound = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise OnceError("OPENAI_BASE_URL is not an address like http://localhost:8000/v1.")
+    at_openai = f".{address.hostname}".endswith(".api.openai.com")
     if llm.provider == "openai" and not at_openai:
         raise OnceError(
             "OPENAI_BASE_URL is not OpenAI's, so its replies must not be kept as OpenAI's. Name the server "
@@ -105,8 +109,9 @@ class Fault:
         retryable = self.status is None or self.status in (408, 409, 429) or self.status >= 500
         return retryable and not self.no_credit and not self.of_one_row
 
-    def as_reply(self, key: str) -> Reply:
-        return Reply(key, self.message, "rejected", 0, 0, 0.0)
+    def warn(self) -> None:
+        """A fault of one row costs nothing and is not kept, so a later run asks again."""
+        print(f"A row stays unanswered. ({self.status or 'No response'}: {self.message})", file=sys.stderr)
 
     def explain(self, llm: OpenAILLM) -> OnceError:
         if self.no_credit:

@@ -54,14 +54,6 @@ PROFILES: dict[str, list[Example]] = {
             ],
             {"topics": ["football", "celebrities", "money"], "regions": []},
         ),
-        (
-            [
-                "Man charged in bank robbery",
-                "The 20 best films of the year",
-                "Is coffee good for your heart?",
-            ],
-            {"topics": ["crime", "movies", "health"], "regions": []},
-        ),
     ],
     "book": [
         (

@@ -9,6 +9,7 @@ from once.disk import atomic
 from once.errors import OnceError
 from once.genre.questions import Reply
 
+PATTERN = "replies-*.jsonl"
 HEADER = {"format": "once replies", "version": 1}
 
 
@@ -21,7 +22,7 @@ def write_replies(folder: Path, replies: Iterable[Reply]) -> None:
 
 
 def reply_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("replies-*.jsonl"))
+    return sorted(folder.glob(PATTERN))
 
 
 def read_replies(*folders: Path) -> dict[str, Reply]:

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 
+import aiohttp
 import openai
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
@@ -19,6 +20,7 @@ from once.machine import setting
 from once.progress import progress
 
 PATIENCE = 600.0  # seconds of nothing but rate limits, after which the run stops
+LOST_IN_A_ROW = 3
 
 
 class Window:
@@ -41,9 +43,11 @@ class Online:
         self.llm, self.journal, self.budget, self.label = llm, journal, budget, label
         self.window = Window(setting("ONCE_CONCURRENCY", 32 if llm.self_hosted else 512))
         self._answered = 0.0  # when the last reply came
+        self._lost = 0  # rows given up on since then
 
     def __call__(self, requests: Mapping[str, Payload]) -> None:
-        asyncio.run(self._run(deque(requests.items())))
+        self._waiting = deque(requests.items())
+        asyncio.run(self._run(self._waiting))
 
     async def _run(self, waiting: deque[tuple[str, Payload]]) -> None:
         """After a fault that ends the run, requests in flight still finish: they are paid for."""
@@ -71,16 +75,20 @@ class Online:
             raise failure
 
     async def _answer(self, key: str, body: Payload, held: float) -> None:
-        started, reply = time.monotonic(), None
+        reply = None
         try:
             reply = await self._retry(key, body, held)
         except openai.APIError as error:
             fault = Fault.of(error)
-            if fault.of_one_row:
-                reply = fault.as_reply(key)
-            elif not fault.passing or self._answered < started or fault.status in (None, 429):
+            self._lost = 0 if fault.of_one_row else self._lost + 1
+            down = (
+                fault.status == 429
+                or _never_connected(error)
+                or (self._waiting and self._lost >= LOST_IN_A_ROW)
+            )
+            if not fault.of_one_row and (down or not fault.passing):
                 raise fault.explain(self.llm) from None
-            # Otherwise the server fails on this row alone, which stays unanswered.
+            fault.warn()
         finally:
             self.budget.settle(held, reply.usd if reply else 0)
         if reply:
@@ -114,13 +122,15 @@ class Online:
         except openai.RateLimitError:
             self.window.narrow(sent)
             raise
-        except openai.APIConnectionError:
+        except openai.APIConnectionError as error:
+            if _never_connected(error):
+                raise
             # The reply was lost, but may have been billed. A second try needs room of its own.
             self.budget.settle(0, worst)
             if self.budget.spent + self.budget.held > self.budget.cap and worst:
                 raise self.budget.exhausted() from None
             raise
-        self._answered = time.monotonic()
+        self._answered, self._lost = time.monotonic(), 0
         self.window.widen()
         return read_reply(key, body, completion, self.budget.price, batch=False)
 
@@ -128,3 +138,9 @@ class Online:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), seconds)
             raise OnceError("Another request has ended the run.")
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    while error and not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        error = error.__cause__
+    return error is not None

@@ -10,7 +10,7 @@ Outcome = Answer | str  # or the fault that left the question without one
 Payload = dict[str, Any]  # a request's body: all that shapes its reply
 
 # The finish reasons that make a reply bad, whatever its text.
-FAULTS = {"length": "cut_off", "content_filter": "refused", "refusal": "refused", "rejected": "rejected"}
+FAULTS = {"length": "cut_off", "content_filter": "refused", "refusal": "refused"}
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 
 import polars as pl
 
+from once.data.release_histories import read_histories, read_ids
 from once.errors import OnceError
 from once.genre.jobs import Job
 from once.genre.questions import Outcome
-from once.genre.release_histories import read_histories, read_ids
 from once.genre.shapes import Answer, BadReply, Text, conform, find_object
 
 NOT_RELEASED = "not_released"

@@ -51,20 +51,18 @@ class WordEncoder(nn.Module):
         self.fields = fields
         self.embedding = nn.Embedding(vocabulary, width)
         nn.init.normal_(self.embedding.weight, std=0.1)
-        self.views = nn.ModuleDict(
-            {
-                name: LabelView(width=width)
-                if name in LABEL_FIELDS
-                else TextView(width=width, dropout=dropout)
-                for name in fields
-            }
+        self.views = nn.ModuleList(
+            LabelView(width=width) if name in LABEL_FIELDS else TextView(width=width, dropout=dropout)
+            for name in fields
         )
         self.attention = AdditiveAttention(width=width)
 
     def forward(self, items: Array) -> Tensor:
-        words = {name: field.take(items) for name, field in self.fields.items()}
-        views = torch.cat([self.views[name](self.embedding, words[name]).float() for name in words])
-        present = np.stack([field.lengths > 0 for field in words.values()], axis=1)
+        words = [field.take(items) for field in self.fields.values()]
+        views = torch.cat(
+            [view(self.embedding, field).float() for view, field in zip(self.views, words, strict=True)]
+        )
+        present = np.stack([field.lengths > 0 for field in words], axis=1)
         rows = np.arange(len(views)).reshape(len(words), len(items)).T
         return self.attention(
             views, Bags.of(Ragged.from_lengths(rows[present], present.sum(1)), views.device)

@@ -17,7 +17,7 @@ from once.ragged import Array, Ragged
 
 @dataclass(frozen=True)
 class Additions:
-    """One row for each user."""
+    """One row for each user, and a last, empty one for impressions that may see none."""
 
     synthetic: Ragged  # item numbers, which follow those of the real items
     topics: Ragged
@@ -26,13 +26,16 @@ class Additions:
     @staticmethod
     def read(ingest: Path, synthetic: Path, profiles: Path | None) -> "Additions":
         items, users = (pq.read_metadata(ingest / f"{name}.parquet").num_rows for name in ("items", "users"))
+        users += 1
         owners = pq.read_table(synthetic, columns=["user"])["user"].to_numpy()
         generated = _by_user(owners, items + np.arange(len(owners)), users)
         if profiles is None:
             nothing = Ragged.from_lists([[]] * users)
             return Additions(generated, nothing, nothing)
         trained = pq.read_table(
-            ingest / "impressions.parquet", columns=["user"], filters=[("split", "=", "train")]
+            ingest / "impressions.parquet",
+            columns=["user"],
+            filters=[("split", "=", "train"), ("after_snapshot", "=", True)],
         )
         table = pq.read_table(profiles)
         terms = (_terms(table, column, trained["user"].to_numpy(), users) for column in ("topics", "regions"))
@@ -43,6 +46,7 @@ class Additions:
 class Impressions:
     ids: pa.ChunkedArray
     user: Array
+    added: Array  # the row of `additions` that each impression may see
     new: Array  # True where the history was short before augmentation
     history: Ragged
     candidates: Ragged
@@ -56,9 +60,10 @@ class Impressions:
         history, candidates, labels = (
             Ragged.from_arrow(table[c]) for c in ("history", "candidates", "labels")
         )
-        synthetic = additions.synthetic.take(user)
+        added = np.where(table["after_snapshot"].to_numpy(), user, len(additions.synthetic) - 1)
+        synthetic = additions.synthetic.take(added)
         history = history.extend(synthetic.where(new[synthetic.rows]))
-        return Impressions(table["impression_id"], user, new, history, candidates, labels, additions)
+        return Impressions(table["impression_id"], user, added, new, history, candidates, labels, additions)
 
     def __len__(self) -> int:
         return len(self.user)
@@ -69,11 +74,11 @@ class Impressions:
 
     def users(self, rows: Array, items: Array, device: torch.device) -> Users:
         """The users of some impressions, for an item table that holds `items`, ascending."""
-        history, user = self.history.take(rows), self.user[rows]
+        history, added = self.history.take(rows), self.added[rows]
         return Users(
             history=Bags.of(history.with_values(np.searchsorted(items, history.values)), device),
-            topics=Bags.of(self.additions.topics.take(user), device),
-            regions=Bags.of(self.additions.regions.take(user), device),
+            topics=Bags.of(self.additions.topics.take(added), device),
+            regions=Bags.of(self.additions.regions.take(added), device),
         )
 
 

@@ -40,7 +40,7 @@ class Sampler:
     def _draw(self, skips: Ragged, rng: np.random.Generator) -> Array:
         """No negative repeats until the impression has run out. One with none borrows from the others."""
         drawn = rng.choice(self.skips.values, (len(skips), self.negatives))
-        shuffled = skips.values[np.argsort(skips.rows + rng.random(len(skips.values)))]
+        shuffled = skips.shuffled(rng).values
         some = skips.lengths > 0
         drawn[some] = shuffled[
             skips.offsets[:-1][some, None] + np.arange(self.negatives) % skips.lengths[some, None]

@@ -2,7 +2,7 @@
 dataset:
   source: null
   protocol: standard
-  history: 50
+  history: null
   fields: null
 concator:
   opening: "{noun}:"

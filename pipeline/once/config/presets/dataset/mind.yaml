@@ -1,2 +1,4 @@
 reader: mind
+size: small
 domain: news
+release: null

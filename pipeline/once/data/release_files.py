@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from once.config.params import locate
-from once.download import download, is_url
+from once.data.download import Located, Remote, is_url
 from once.errors import OnceError
-from once.hashing import digest
-from once.home import remembered_digest
+from once.paths import locate
 
 COMMIT = "8183088381185de5d1859a03348c5d86cb727674"
 PUBLISHED = f"https://raw.githubusercontent.com/Jyonn/ONCE/{COMMIT}/data"
 FOLDERS = {"news": "mind", "book": "goodreads"}
-REMEDY = "Clone github.com/Jyonn/ONCE and set overrides.llm.source to its data folder."
+TERMS = "The paper's authors published it with no licence, so do not redistribute it."
+REMEDY = "Clone github.com/Jyonn/ONCE, and give its data folder as overrides.llm.source or .dataset.release."
+ORDER = "LegoV2/processor/mind_imp_list.json"
 
 
 def file_names(domain: str, task: str, count: int) -> dict[str, str]:
@@ -42,21 +42,25 @@ def user_files(domain: str) -> dict[str, str]:
     return {"users": "user/tok.uid.dat", "items": items, "histories": "user/data.npy"}
 
 
-def identify(source: str | None, domain: str, names: dict[str, str]) -> str:
-    """What stands for the files' content in a plan. A URL is trusted to be pinned, as the default is."""
-    if is_url(source := source or PUBLISHED):
-        return digest(source, names)
-    return digest({role: remembered_digest(path) for role, path in find(source, domain, names).items()})
-
-
-def find(source: str | None, domain: str, names: dict[str, str]) -> dict[str, Path]:
+def find(source: str | None, domain: str, names: dict[str, str]) -> Located:
     """`source` is the release's data folder or its URL, or that folder's `mind` or `goodreads`."""
     if is_url(source := source or PUBLISHED):
         base = f"{source.rstrip('/')}/{FOLDERS[domain]}"
-        return {role: download(f"{base}/{name}", remedy=REMEDY) for role, name in names.items()}
-    folder = (
-        locate(source) / FOLDERS[domain] if (locate(source) / FOLDERS[domain]).is_dir() else locate(source)
-    )
+        return {role: Remote(f"{base}/{name}", TERMS, REMEDY) for role, name in names.items()}
+    folder = locate(source)
+    if (folder / FOLDERS[domain]).is_dir():
+        folder /= FOLDERS[domain]
     if missing := [name for name in names.values() if not (folder / name).is_file()]:
-        raise OnceError(f"overrides.llm.source: {folder} has no {', '.join(missing)}. {REMEDY}")
+        raise OnceError(f"{folder} has no {', '.join(missing)}. {REMEDY}")
     return {role: folder / name for role, name in names.items()}
+
+
+def mind_order(release: str | None, mind: str | None) -> Path | Remote:
+    """The authors' order of MIND-small's dev impressions: beside MIND's own files, or in the release."""
+    for folder in (locate(source) for source in (mind, release) if source and not is_url(source)):
+        for path in (folder / Path(ORDER).name, folder / ORDER, folder / ".." / ORDER):
+            if path.is_file():
+                return path
+    if not is_url(release := release or PUBLISHED):
+        raise OnceError(f"{release} has no {Path(ORDER).name}. {REMEDY}")
+    return Remote(f"{release.rstrip('/').removesuffix('/data')}/{ORDER}", TERMS, REMEDY)

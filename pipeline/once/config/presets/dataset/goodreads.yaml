@@ -1,0 +1,6 @@
+reader: goodreads
+domain: book
+genre: null
+users: 23089
+seed: 0
+release: null

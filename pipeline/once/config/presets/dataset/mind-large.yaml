@@ -1,0 +1,5 @@
+reader: mind
+size: large
+domain: news
+release: null
+download_test: false

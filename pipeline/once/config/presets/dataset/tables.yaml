@@ -1,0 +1,22 @@
+reader: tables
+domain: auto
+items: null
+interactions: null
+columns:
+  user: auto
+  item: auto
+  time: auto
+  rating: auto
+  click: auto
+  impression: auto
+  id: auto
+  title: auto
+  category: auto
+  subcategory: auto
+  abstract: auto
+  description: auto
+time_format: null
+positive: null
+negatives: 20
+max_unknown: 0.05
+seed: 0

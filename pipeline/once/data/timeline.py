@@ -1,0 +1,131 @@
+"""A log of events → impressions, split by time, with histories that precede their targets."""
+
+import numpy as np
+import polars as pl
+
+from once.data.negatives import Touched, draw_untouched
+from once.data.tables import Notes, Split, Tables, labelled_candidates
+from once.hashing import derive_seed
+from once.ragged import Array, Ragged
+
+CUTS = (0.8, 0.9)  # the shares of the positives that precede validation and test
+TRAIN = 0
+
+
+def split_timeline(
+    items: pl.DataFrame, events: pl.DataFrame, *, labelled: bool, history: int, negatives: int, seed: int
+) -> tuple[Tables, Notes]:
+    """`events` has `line`, `user_id`, `item`, `time`, `liked` and optionally `impression`.
+
+    With `labelled`, the events that are not liked are negatives. Otherwise negatives are drawn.
+    """
+    user_ids = events["user_id"].unique().sort()
+    events = events.with_columns(
+        user=pl.col("user_id").cast(pl.Enum(user_ids)).to_physical().cast(pl.Int64),
+        time=pl.col("time").rank("dense").cast(pl.Int64),
+    ).sort("user", "time", "line")
+    # A target must not be in its own history, so only the first time that a user likes an item counts.
+    repeat = pl.col("liked") & ~pl.struct("user", "item", "liked").is_first_distinct()
+    notes: Notes = {"repeated_positives": events.select(repeat.sum()).item()}
+    events = events.filter(~repeat)
+
+    times = np.sort(events.filter("liked")["time"].to_numpy())
+    cuts = [times[int(cut * (len(times) - 1))] for cut in CUTS if len(times)]
+    events = events.with_columns(split=np.searchsorted(cuts, events["time"].to_numpy()))
+    # Rows that were shown together are one impression, but never across a cut.
+    shown = (
+        ["user", "split", "impression" if "impression" in events.columns else "time"]
+        if labelled
+        else ["line"]
+    )
+    events = events.with_columns(
+        start=pl.col("time").min().over(shown), group=pl.col("line").min().over(shown)
+    )
+    liked = events.filter("liked")
+    targets = liked.group_by("group", maintain_order=True).agg(
+        pl.col("user", "start", "split").first(), "item"
+    )
+    user, positives = targets["user"].to_numpy(), Ragged.from_arrow(targets.to_arrow()["item"])
+
+    if labelled:
+        chosen = (pl.when("liked").then("split").min().over("user", "item") <= pl.col("split")).fill_null(
+            False
+        )
+        skipped = events.with_columns(chosen=chosen).filter(~pl.col("liked"))
+        others, unused = _own_negatives(targets, positives, skipped, negatives)
+        notes["unused_non_clicks"] = unused
+    else:
+        others = _drawn_negatives(targets, events, negatives, seed)
+        notes["not_positive"] = events.height - liked.height
+
+    # Every history is a run of `clicks`, which is sorted by user and time.
+    clicks, keys = liked["item"].to_numpy(), _key(liked["user"].to_numpy(), liked["time"].to_numpy())
+    first = np.searchsorted(keys, _key(np.arange(len(user_ids)), 0))
+    end = np.searchsorted(keys, _key(user, targets["start"].to_numpy()))
+    impressions = pl.DataFrame(
+        {
+            "split": pl.Series(Split.categories).cast(Split).gather(targets["split"]),
+            "impression_id": targets["group"].cast(pl.String),
+            "user": user,
+            "history": Ragged.from_runs(clicks, np.maximum(first[user], end - history), end).to_arrow(),
+            "history_length": end - first[user],
+            **labelled_candidates(positives, others),
+        }
+    )
+    # A snapshot is the first half of a user's training positives, so that the second half learns to use it.
+    trained = np.bincount(liked.filter(split=TRAIN)["user"], minlength=len(user_ids))
+    snapshots = Ragged.from_runs(clicks, first, first + (trained + 1) // 2)
+    users = pl.DataFrame({"user_id": user_ids, "history": snapshots.to_arrow()})
+    return Tables.build(items, users, impressions, history=history), notes
+
+
+def _own_negatives(
+    targets: pl.DataFrame, positives: Ragged, skipped: pl.DataFrame, count: int
+) -> tuple[Ragged, int]:
+    """What was shown with the clicks. Failing that, the user's nearest non-clicks in the same split,
+    less those of items that the user has `chosen` by that split's end.
+    """
+    skipped = skipped.sort("user", "split", "start", "group", "line").with_row_index("row")
+    together = skipped.group_by("group").agg(low=pl.col("row").min(), high=pl.col("row").max() + 1)
+    own = targets.join(together, on="group", how="left", maintain_order="left")
+
+    period = (targets["user"] * 4 + targets["split"]).to_numpy()
+    keys = _key((skipped["user"] * 4 + skipped["split"]).to_numpy(), skipped["start"].to_numpy())
+    first, at, end = (
+        np.searchsorted(keys, key)
+        for key in (_key(period, 0), _key(period, targets["start"].to_numpy()), _key(period + 1, 0))
+    )
+    low = np.maximum(first, np.minimum(at - count // 2, end - count))
+    bounds = (
+        own[name].cast(pl.Int64).fill_null(pl.Series(near)).to_numpy()
+        for name, near in (("low", low), ("high", np.minimum(low + count, end)))
+    )
+    rows = Ragged.from_runs(np.arange(skipped.height), *bounds)
+
+    others = rows.with_values(skipped["item"].to_numpy()[rows.values])
+    keys = _key(others.rows, others.values)
+    keep = np.zeros(len(keys), bool)
+    keep[np.unique(keys, return_index=True)[1]] = True
+    keep &= ~np.isin(keys, _key(positives.rows, positives.values))
+    keep &= own["low"].is_not_null().to_numpy()[rows.rows] | ~skipped["chosen"].to_numpy()[rows.values]
+    return others.where(keep), skipped.height - len(np.unique(rows.values[keep]))
+
+
+def _drawn_negatives(targets: pl.DataFrame, events: pl.DataFrame, count: int, seed: int) -> Ragged:
+    """By popularity, so that it is no help. Training's draws know nothing of the later periods."""
+    held_out, rng = (
+        (targets["split"] != TRAIN).to_numpy(),
+        np.random.default_rng(derive_seed(seed, "negatives")),
+    )
+    parts = []
+    for rows, known in ((~held_out, events.filter(split=TRAIN)), (held_out, events)):
+        touched, pool = (
+            Touched(known["user"].to_numpy(), known["item"].to_numpy()),
+            known.filter("liked")["item"],
+        )
+        parts.append(draw_untouched(targets["user"].to_numpy()[rows], count, pool.to_numpy(), touched, rng))
+    return Ragged.stack(parts).take(np.argsort(np.argsort(held_out, kind="stable")))
+
+
+def _key(major: Array, minor: Array | int) -> Array:
+    return major.astype(np.int64) << 32 | minor

@@ -1,0 +1,41 @@
+"""A file server on loopback that honours ranges, and can misbehave."""
+
+import threading
+import zlib
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class FakeSite(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {}  # by the end of their path: the content, or a status
+        self.extra_headers, self.cut_after, self.sent = {}, None, 0
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        site = self.server
+        content = next((content for name, content in site.files.items() if self.path.endswith(name)), 404)
+        if isinstance(content, int):
+            self.send_error(content)
+            return
+        etag = f'"{zlib.crc32(content)}"'
+        start = int(self.headers["Range"][6:-1]) if self.headers["If-Range"] == etag else 0
+        self.send_response(206 if start else 200)
+        for name, value in (
+            {"ETag": etag, "Content-Length": len(content) - start} | site.extra_headers
+        ).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        body, site.cut_after = content[start:][: site.cut_after], None
+        site.sent += len(body)
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
