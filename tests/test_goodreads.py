@@ -211,7 +211,7 @@ def test_real_lines_parse_exactly(real_data):
             row[key]: row[title].strip() for row in rows if row[title]
         }
     row, users = json.loads((path := folder / "goodreads_interactions_1record.json").read_bytes()), {}
-    log, _ = read_interactions(path, pl.Series(["other", row["book_id"]]), users, more_users=True)
+    log, _ = read_interactions(path, pl.Series(["0", row["book_id"]]), users, more_users=True)
     assert (users, log.select("user", "item", "rating").rows()) == (
         {row["user_id"]: 0},
         [(0, 1, row["rating"])],

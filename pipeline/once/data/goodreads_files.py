@@ -36,25 +36,29 @@ def read_titles(files: Mapping[str, Path]) -> pl.DataFrame:
         )
     titles = books if works is None else works
     assert titles is not None
+    if titles["title"].null_count() == titles.height:
+        raise OnceError("No Goodreads book has a title. Add goodreads_books.json to the source folder.")
     return titles.drop_nulls("title").sort("item_id")
 
 
 def read_interactions(
     path: Path, books: pl.Series, users: dict[str, int], *, more_users: bool
 ) -> tuple[pl.DataFrame, Counter[str]]:
-    """`user`, `item`, `rating` and, for a positive, `time`. `more_users` lets `users` grow."""
-    file, ids, counts, blocks = TextFile(path), pl.Enum(books), Counter[str](), []
+    """`user`, `item`, `rating` and, for a positive, `time`.
+
+    `books` is sorted. `users` numbers the users, and grows if `more_users`.
+    """
+    file, counts, blocks = TextFile(path), Counter[str](), []
     schema = {"user_id": pl.String, "book_id": pl.String, "rating": pl.Int8, "date_added": pl.String}
     for block in _read(file, schema):
         counts["lines"] += block.height
         file.refuse(
             block.filter(~pl.col("rating").is_between(0, 5)), "the rating {rating} is not from 0 to 5"
         )
-        block = block.with_columns(
-            item=pl.col("book_id").cast(ids, strict=False).to_physical().cast(pl.Int32)
-        )
-        counts["of_other_books"] += block["item"].null_count()
-        block = block.drop_nulls("item")
+        item = books.search_sorted(block["book_id"]).clip(upper_bound=len(books) - 1)
+        known = books.gather(item) == block["book_id"]
+        counts["of_other_books"] += int((~known).sum())
+        block = block.with_columns(item=item.cast(pl.Int32)).filter(known)
 
         runs = block["user_id"].rle().struct.unnest()  # a user's lines are mostly together
         number = (

@@ -15,7 +15,7 @@ from once.data.lines import TextFile
 from once.errors import OnceError
 
 PREAMBLE_LINES = 30  # titles and export details that may stand above a header
-BATCH_ROWS = 200_000
+BATCH_ROWS = 2_000  # few, since the garbage collector walks every row that is held
 
 Row = tuple[int, list[str]]
 
@@ -134,4 +134,4 @@ def _frame(rows: Iterator[Row], width: int) -> pl.DataFrame:
         frames.append(
             pl.DataFrame(dict(zip(schema, [numbers, *zip(*cells, strict=True)], strict=True)), schema)
         )
-    return pl.concat(frames)
+    return pl.concat(frames, rechunk=True)

@@ -30,12 +30,12 @@ class Window:
         self.size, self.most, self._shrunk = min(8.0, most), most, 0.0
 
     def widen(self) -> None:
-        self.size = min(self.size + (0.03 if self._shrunk else 1), self.most)
+        self.size = min(self.size + (0.05 if self._shrunk else 1), self.most)
 
     def narrow(self, sent: float) -> None:
         """Requests that were sent before the last narrowing say nothing new."""
         if sent > self._shrunk:
-            self.size, self._shrunk = max(1.0, self.size * (0.92 if self._shrunk else 0.7)), time.monotonic()
+            self.size, self._shrunk = max(1.0, self.size * (0.95 if self._shrunk else 0.8)), time.monotonic()
 
 
 class Online:
