@@ -1,4 +1,15 @@
+import json
 import re
+
+from once import hub
+from once.config.params import resolve
+from once.config.planning import make_plans
+from once.data.mind import read_mind
+from once.data.sources import raw_files
+from once.dire.concator import load_tokenizer
+from once.estimate import TYPICAL_PROFILE
+from once.genre.jobs import make_job
+from once.genre.payloads import payload
 
 
 def test_the_estimated_cache_is_the_real_one(workspace, llama):
@@ -13,3 +24,37 @@ def test_a_long_local_run_is_announced(workspace, monkeypatch, capsys):
     monkeypatch.setattr("once.estimate.matmul_peak", lambda: 1e7)
     workspace.set(augment="all", llm="local").run("plan", "ingest", "estimate")
     assert re.search(r"about [\d.]+ days with the local model", capsys.readouterr().out)
+
+
+def test_prompts_take_at_most_half_of_the_authors_tokens(real_data):
+    """Ours count their schema and chat overhead. Theirs count only their instruction and the bare text."""
+    settings = resolve({"dataset": "mind", "source": str(real_data / "mind"), "llm": "openai"})
+    tokenizer = load_tokenizer(hub.fetch(settings.encoder.model, settings.encoder.revision, hub.TEXT_FILES))
+    tables, plans = read_mind(raw_files(settings.dataset), history=50)[0], make_plans(settings)
+
+    def count(texts):
+        return sum(map(len, tokenizer.encode_batch_fast(list(texts))))
+
+    def bare(value):
+        parts = value.values() if isinstance(value, dict) else value
+        return value if isinstance(value, str) else " ".join(map(bare, parts))
+
+    ours, theirs, profiles = 0, 0, None
+    for task, instruction in (("summarize", 196), ("profile", 328), ("chain", 324)):
+        job = make_job(plans[task], tables.items, tables.users, profiles)
+        profiles = job.table([TYPICAL_PROFILE] * len(job.questions)) if task == "profile" else None
+        bodies = [payload(settings.llm, question) for question in job.questions]
+        schemas = (
+            json.dumps(body["response_format"]["json_schema"]["schema"], separators=(",", ":"))
+            for body in bodies
+        )
+        ours += (
+            count(m["content"] for body in bodies for m in body["messages"])
+            + count(schemas)
+            + 10 * len(bodies)
+        )
+        theirs += instruction * len(bodies) + count(
+            bare(json.loads(question.data)) for question in job.questions
+        )
+    print(f"{ours:,} input tokens against {theirs:,}")
+    assert ours <= theirs / 2

@@ -135,6 +135,7 @@ def test_a_few_unknown_items_are_counted_and_labels_stay_aligned(tmp_path):
         ),
         ({"train": [TRAIN[0].replace("7-1", "7-0")]}, "train split has no impression with both"),
         ({"train": NEWS}, "line 1: it has 8 tab-separated columns"),
+        ({"train": ['"' + TRAIN[0].replace("\t", '"\t"') + '"']}, "line 1: its id is in quotes"),
         ({"train": []}, "behaviors.tsv is empty"),
         ({"news": TRAIN}, "line 1: this is a line of a behaviors.tsv"),
         (

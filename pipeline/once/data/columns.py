@@ -47,7 +47,7 @@ def match_columns(
 ) -> dict[str, str]:
     """Each role that the table fills, with its column. The items' id is first sought as `like`."""
     names = {plain_name(name): name for name in reversed(table.header)}
-    listing, found = ", ".join(name[:40] for name in table.header if name), {}
+    listing, found = ", ".join(name[:40] for name in table.header if name) or "none", {}
     for role in roles:
         wanted = chosen.get(role, role)  # a field of the user's own is a column of that name
         usual = (

@@ -105,6 +105,10 @@ def read_tsv(file: TextFile, columns: Sequence[str], *, at_most: int) -> Iterato
         found = found or block.height > 0
         cells = (pl.col("cells").list.get(n, null_on_oob=True).alias(name) for n, name in enumerate(columns))
         block = block.select("line", *cells).with_columns(pl.col(columns).fill_null("").str.strip_chars())
+        file.refuse(
+            block.filter(pl.col(columns[0]).str.starts_with('"')),
+            "its id is in quotes, which this format has none of",
+        )
         file.refuse_long_cells(block)
         yield block
     if not found:

@@ -86,7 +86,7 @@ class Fault:
     def of(error: openai.APIError) -> "Fault":
         if isinstance(error, openai.APIStatusError):
             return Fault.read(error.status_code, error.body or error.message)
-        return Fault(None, "", error.message)
+        return Fault(None, "", scrub(str(error.__cause__ or "") or error.message))
 
     @staticmethod
     def read(status: int | None, body: object) -> "Fault":

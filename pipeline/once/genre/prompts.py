@@ -28,12 +28,12 @@ def profiler(noun: str) -> Task:
         instruction = (
             "A reader clicked these news titles. Name up to 5 different broad topics that they follow, in a "
             "word or two each, and up to 2 states or countries if the titles point to any. "
-            'Reply in JSON: {"topics": [...], "regions": [...]}'
+            'Reply in JSON: {"topics": ["...", "..."], "regions": ["..."]}'
         )
     else:
         instruction = (
             f"Each title is a {noun} that one person liked. Name up to 5 genres or themes that sum up "
-            'their taste, in a word or two each. Reply in JSON: {"topics": [...]}'
+            'their taste, in a word or two each. Reply in JSON: {"topics": ["...", "..."]}'
         )
     return Task(instruction, examples("profile", noun), 96, EXACT)
 
