@@ -127,3 +127,7 @@ def test_the_checkout_is_a_workspace_like_any_other():
             assert yaml.safe_load(ours).keys() == yaml.safe_load(theirs).keys()
         elif name != ".dvc/config":  # users add remotes to it
             assert ours == theirs
+
+
+def test_dvc_finds_no_second_pipeline_in_the_checkout():
+    assert not [path for root in ("pipeline", "stages", "tests") for path in (ROOT / root).rglob("dvc.yaml")]

@@ -102,4 +102,4 @@ def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("hours", 3600)):
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
-    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else "a minute or less"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else "a minute"

@@ -9,9 +9,9 @@ from pathlib import Path
 from once.errors import OnceError
 
 TEMPLATE = Path(__file__).with_name("template")
-# Each file of the template, and its place in a workspace.
+# Each file of the template, and its place in a workspace. Under its own name, DVC would act on it here.
 FILES = {
-    "dvc.yaml": "dvc.yaml",
+    "stages.yaml": "dvc.yaml",
     "params.yaml": "params.yaml",
     "dvcignore": ".dvcignore",
     "dvc-config": ".dvc/config",
