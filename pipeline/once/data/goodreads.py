@@ -12,7 +12,7 @@ from once.data.items import distinct_items
 from once.data.lines import TextFile
 from once.data.negatives import Touched, draw_untouched
 from once.data.release_histories import read_histories
-from once.data.tables import Notes, Split, Tables, labelled_candidates
+from once.data.tables import Notes, Split, Tables, labelled_candidates, numbered
 from once.data.tabular import open_table
 from once.errors import OnceError
 from once.hashing import derive_seed
@@ -113,7 +113,7 @@ def _released(files: Mapping[str, Path]) -> tuple[pl.DataFrame, pl.DataFrame, pl
     items = distinct_items({catalog.file: catalog.read({"item_id": "bid", "title": "title"})})
     released = read_histories(files)
     users = pl.DataFrame({"user_id": list(released), "history": list(released.values())}).sort("user_id")
-    number = pl.element().cast(pl.Enum(items["item_id"]), strict=False).to_physical().cast(pl.Int32)
+    number = numbered(pl.element(), pl.Enum(items["item_id"]))
     users = users.with_columns(pl.col("history").list.eval(number))
     if users["history"].explode().null_count() > (users["history"].list.len() == 0).sum():
         raise OnceError(f"{files['histories']} names books that {catalog.file} lacks.")

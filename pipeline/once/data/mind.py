@@ -9,7 +9,7 @@ import polars as pl
 
 from once.data.items import distinct_items
 from once.data.lines import TextFile, read_tsv
-from once.data.tables import Notes, Split, Tables
+from once.data.tables import Notes, Split, Tables, numbered
 from once.data.times import parse_times
 from once.errors import OnceError
 
@@ -63,7 +63,7 @@ def read_mind(paths: Mapping[str, Path], *, history: int) -> tuple[Tables, Notes
         order.sort("time", "split", "history_length", "row").unique("user_id", keep="first").sort("user_id")
     )
     users = log.select("user_id", "history")[earliest["row"]]
-    log = log.with_columns(user=pl.col("user_id").cast(pl.Enum(users["user_id"])).to_physical())
+    log = log.with_columns(user=numbered(pl.col("user_id"), pl.Enum(users["user_id"])))
     return Tables.build(items, users, log, history=history), dict(notes)
 
 
@@ -114,7 +114,7 @@ def _parse(file: TextFile, block: pl.DataFrame, ids: pl.Enum) -> pl.DataFrame:
         return pl.col(column).str.split(" ").list.eval(pl.element().filter(pl.element() != ""))
 
     def numbers(names: pl.Expr) -> pl.Expr:
-        return names.list.eval(pl.element().cast(ids, strict=False).to_physical().cast(pl.Int32))
+        return names.list.eval(numbered(pl.element(), ids))
 
     for column in ("impression_id", "user_id", "candidates"):
         file.refuse(block.filter(pl.col(column) == ""), f"its {column} column is empty")

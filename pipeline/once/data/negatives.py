@@ -12,10 +12,10 @@ class Touched:
     """The (user, item) pairs of a log."""
 
     def __init__(self, users: Array, items: Array) -> None:
-        self._keys = np.unique(np.append(_keys(users, items), np.iinfo(np.int64).max))
+        self._keys = np.unique(np.append(pair_keys(users, items), np.iinfo(np.int64).max))
 
     def has(self, users: Array, items: Array) -> Array:
-        keys = _keys(users, items)
+        keys = pair_keys(users, items)
         return self._keys[np.searchsorted(self._keys, keys)] == keys
 
 
@@ -42,5 +42,6 @@ def draw_untouched(
     return Ragged.stack(blocks)
 
 
-def _keys(users: Array, items: Array) -> Array:
-    return users.astype(np.int64) << 32 | items
+def pair_keys(major: Array, minor: Array | int) -> Array:
+    """One number for each pair, which sorts as the pair does."""
+    return major.astype(np.int64) << 32 | minor

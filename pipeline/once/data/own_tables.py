@@ -11,7 +11,7 @@ from once.data.columns import known_names, match_columns, refuse_doubt
 from once.data.items import distinct_items
 from once.data.lines import TextFile
 from once.data.schema import TEXT_FIELDS
-from once.data.tables import Notes, Tables
+from once.data.tables import Notes, Tables, numbered
 from once.data.tabular import Table, open_table
 from once.data.timeline import split_timeline
 from once.data.times import parse_times
@@ -42,7 +42,7 @@ def read_own_tables(files: Mapping[str, Path], dataset: OwnTables) -> tuple[Tabl
         rows = rows.with_columns(time=(pl.col("time") + " " + pl.col("clock")).str.strip_chars())
     rows = rows.with_columns(
         time=parse_times(log.file, rows, dataset.time_format) if "time" in columns else pl.col("line"),
-        number=pl.col("item").cast(pl.Enum(items["item_id"]), strict=False).to_physical().cast(pl.Int32),
+        number=numbered(pl.col("item"), pl.Enum(items["item_id"])),
     )
     liked, labelled = _liked(log.file, rows, dataset.positive, notes)
     rows = rows.with_columns(liked=liked)

@@ -94,6 +94,11 @@ class Tables:
         }
 
 
+def numbered(names: pl.Expr, ids: pl.Enum) -> pl.Expr:
+    """Each name's row among `ids`, or null where it has none."""
+    return names.cast(ids, strict=False).to_physical().cast(pl.Int32)
+
+
 def labelled_candidates(positives: Ragged, negatives: Ragged) -> dict[str, Any]:
     """The `candidates` and `labels` columns."""
     candidates = positives.extend(negatives)

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from once.data.negatives import Touched, draw_untouched
-from once.data.tables import Notes, Split, Tables, labelled_candidates
+from once.data.negatives import Touched, draw_untouched, pair_keys
+from once.data.tables import Notes, Split, Tables, labelled_candidates, numbered
 from once.hashing import derive_seed
-from once.ragged import Array, Ragged
+from once.ragged import Ragged
 
 CUTS = (0.8, 0.9)  # the shares of the positives that precede validation and test
 TRAIN = 0
@@ -21,7 +21,7 @@ def split_timeline(
     """
     user_ids = events["user_id"].unique().sort()
     events = events.with_columns(
-        user=pl.col("user_id").cast(pl.Enum(user_ids)).to_physical().cast(pl.Int64),
+        user=numbered(pl.col("user_id"), pl.Enum(user_ids)).cast(pl.Int64),
         time=pl.col("time").rank("dense").cast(pl.Int64),
     ).sort("user", "time", "line")
     # A target must not be in its own history, so only the first time that a user likes an item counts.
@@ -59,9 +59,9 @@ def split_timeline(
         notes["not_positive"] = events.height - liked.height
 
     # Every history is a run of `clicks`, which is sorted by user and time.
-    clicks, keys = liked["item"].to_numpy(), _key(liked["user"].to_numpy(), liked["time"].to_numpy())
-    first = np.searchsorted(keys, _key(np.arange(len(user_ids)), 0))
-    end = np.searchsorted(keys, _key(user, targets["start"].to_numpy()))
+    clicks, keys = liked["item"].to_numpy(), pair_keys(liked["user"].to_numpy(), liked["time"].to_numpy())
+    first = np.searchsorted(keys, pair_keys(np.arange(len(user_ids)), 0))
+    end = np.searchsorted(keys, pair_keys(user, targets["start"].to_numpy()))
     impressions = pl.DataFrame(
         {
             "split": pl.Series(Split.categories).cast(Split).gather(targets["split"]),
@@ -90,10 +90,14 @@ def _own_negatives(
     own = targets.join(together, on="group", how="left", maintain_order="left")
 
     period = (targets["user"] * 4 + targets["split"]).to_numpy()
-    keys = _key((skipped["user"] * 4 + skipped["split"]).to_numpy(), skipped["start"].to_numpy())
+    keys = pair_keys((skipped["user"] * 4 + skipped["split"]).to_numpy(), skipped["start"].to_numpy())
     first, at, end = (
         np.searchsorted(keys, key)
-        for key in (_key(period, 0), _key(period, targets["start"].to_numpy()), _key(period + 1, 0))
+        for key in (
+            pair_keys(period, 0),
+            pair_keys(period, targets["start"].to_numpy()),
+            pair_keys(period + 1, 0),
+        )
     )
     low = np.maximum(first, np.minimum(at - count // 2, end - count))
     bounds = (
@@ -103,10 +107,10 @@ def _own_negatives(
     rows = Ragged.from_runs(np.arange(skipped.height), *bounds)
 
     others = rows.with_values(skipped["item"].to_numpy()[rows.values])
-    keys = _key(others.rows, others.values)
+    keys = pair_keys(others.rows, others.values)
     keep = np.zeros(len(keys), bool)
     keep[np.unique(keys, return_index=True)[1]] = True
-    keep &= ~np.isin(keys, _key(positives.rows, positives.values))
+    keep &= ~np.isin(keys, pair_keys(positives.rows, positives.values))
     keep &= own["low"].is_not_null().to_numpy()[rows.rows] | ~skipped["chosen"].to_numpy()[rows.values]
     return others.where(keep), skipped.height - len(np.unique(rows.values[keep]))
 
@@ -125,7 +129,3 @@ def _drawn_negatives(targets: pl.DataFrame, events: pl.DataFrame, count: int, se
         )
         parts.append(draw_untouched(targets["user"].to_numpy()[rows], count, pool.to_numpy(), touched, rng))
     return Ragged.stack(parts).take(np.argsort(np.argsort(held_out, kind="stable")))
-
-
-def _key(major: Array, minor: Array | int) -> Array:
-    return major.astype(np.int64) << 32 | minor
