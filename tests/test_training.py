@@ -13,11 +13,11 @@ from once.dire.encoder import DireEncoder
 from once.errors import OnceError
 from once.evaluation import scoring
 from once.home import home
+from once.layout import INGEST, read_plan
 from once.training import loop
 from once.training.impressions import Impressions
 from once.training.network import Network
 from once.training.sampling import Sampler
-from once_stages.files import INGEST, read_plan
 from once_stages.inputs import read_additions
 
 

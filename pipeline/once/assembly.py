@@ -1,77 +1,129 @@
 """Build the modules that a plan describes."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import pyarrow.parquet as pq
+import numpy as np
+import pyarrow as pa
 import torch
-from tokenizers import Tokenizer
-from torch import nn
+from torch import Tensor
 
-from once.config.plans import TrainPlan
+from once.config.plans import Sizes, TrainPlan
 from once.device import Compute
-from once.dire.encoder import DireEncoder
+from once.dire.encoder import AttentionFusion, DireEncoder, MeanFusion
+from once.dire.reader import Reader
 from once.dire.states import States
 from once.hashing import derive_seed
-from once.machine import setting
-from once.models.bags import AdditiveAttention
-from once.models.recommender import DotInteraction, Interests, Recommender
+from once.models import parts
+from once.models.recommender import Interests, Recommender
+from once.models.similarity import Similarity
 from once.models.words import WordEncoder
 from once.ragged import Array, Ragged
-from once.training.impressions import Additions
 from once.training.network import Network
-
-# What a tuned layer keeps for the backward pass, for each token and each channel of the model's width.
-ACTIVATION_BYTES = 80
 
 
 @dataclass(frozen=True)
 class Content:
-    """Where the items' text is, in each form: the real items first, then the synthetic ones."""
+    """Some items' text, in each form that an encoder may read."""
 
-    tokens: list[Path]
-    caches: list[Path]
+    tokens: pa.Table
+    states: States | None
     model: Path | None  # needed only to tune layers
+    word_vectors: Array | None = None
 
 
-def build_network(
-    plan: TrainPlan, content: Content, additions: Additions, *, items: int, trained: Array, seed: int
+def start_network(
+    plan: TrainPlan, sizes: Sizes, content: Content, *, categories: Array, trained: Array, seed: int
 ) -> Network:
-    """`items` counts the real items, and `trained` lists those that training sees."""
+    """Before any training. `trained` lists the items that training will see."""
     compute = Compute.choose(exact=plan.exact)
     torch.manual_seed(derive_seed(seed, "content"))
-    encoder = _words(plan, content) if plan.revision is None else _dire(plan, content, trained, compute)
+    encoder = build_encoder(plan, sizes, content, compute)
+    if isinstance(encoder, DireEncoder) and plan.recipe.standardize:
+        encoder.standardize(trained)
+    if isinstance(encoder, WordEncoder) and content.word_vectors is not None:
+        encoder.start_from(torch.tensor(content.word_vectors, device=compute.device))
     torch.manual_seed(derive_seed(seed, "recommender"))
-    recommender = build_recommender(plan, additions, items=items)
-    return Network(content=encoder, recommender=recommender, compute=compute).to(compute.device)
+    recommender = build_recommender(plan, sizes).to(compute.device)
+    return Network(content=encoder, recommender=recommender, categories=categories)
 
 
-def build_recommender(plan: TrainPlan, additions: Additions, *, items: int) -> Recommender:
+def build_encoder(
+    plan: TrainPlan, sizes: Sizes, content: Content, compute: Compute
+) -> WordEncoder | DireEncoder:
     recipe = plan.recipe
-    history_encoder, interests = AdditiveAttention(width=recipe.width), None
-    if plan.profiles:
-        interests = Interests(
-            topics=additions.topics.values.max(initial=0) + 1,
-            regions=additions.regions.values.max(initial=0) + 1,
+    if content.states is None:
+        assert plan.model.words
+        return WordEncoder(
+            fields={name: Ragged.from_arrow(content.tokens[name]) for name in content.tokens.column_names},
+            text_view=partial(parts.pooling, plan.model.words, width=recipe.width, dropout=recipe.dropout),
+            concatenate=plan.model.views == "concatenate",
+            vocabulary=sizes.words,
+            word_width=sizes.word_width,
             width=recipe.width,
-            residual=recipe.residual_interests,
-        )
+            dropout=recipe.dropout,
+            device=compute.device,
+        ).to(compute.device)
+    top = None
+    if plan.tuned_layers:
+        # Imported here because transformers takes seconds to load, and a frozen encoder needs none of it.
+        from once.dire.backbone import Backbone
+        from once.dire.tuning import TopLayers
+
+        assert content.model
+        top = TopLayers(Backbone(content.model, compute), frozen=content.states.frozen_layers)
+        top = top.with_lora(**recipe.lora.model_dump()) if plan.lora else top.in_full()
+    openings = content.tokens["opening"].to_numpy()
+    skipped = openings if recipe.standardize else np.zeros_like(openings)
+    reader = Reader(states=content.states, top=top, skipped=skipped, compute=compute)
+    kind = MeanFusion if recipe.fusion == "mean" else AttentionFusion
+    return kind(reader=reader, width=recipe.width).to(compute.device)
+
+
+def build_recommender(plan: TrainPlan, sizes: Sizes) -> Recommender:
+    recipe, model, width = plan.recipe, plan.model, plan.recipe.width
     return Recommender(
-        history_encoder=history_encoder,
-        interaction=DotInteraction(temperature=recipe.temperature),
-        interests=interests,
-        identified=items if recipe.item_id_lr else 0,
-        width=recipe.width,
+        history_encoder=parts.history_encoder(
+            model.history_encoder,
+            users=sizes.users + 1,  # the last stands for any that the data does not have
+            categories=sizes.categories,
+            vectors=model.user_vectors,
+            width=width,
+            dropout=recipe.dropout,
+        ),
+        interaction=parts.interaction_module(model.interaction, vectors=model.user_vectors, width=width),
+        similarity=Similarity(width=width, temperature=recipe.temperature) if recipe.temperature else None,
+        interests=Interests(
+            topics=sizes.topics, regions=sizes.regions, width=width, residual=recipe.residual_interests
+        )
+        if plan.profiles
+        else None,
+        identified=sizes.items if recipe.item_id_lr else 0,
+        width=width,
     )
 
 
+def load_recommender(plan: TrainPlan, sizes: Sizes, weights: Mapping[str, Tensor]) -> Recommender:
+    recommender = build_recommender(plan, sizes)
+    recommender.load_state_dict(under("recommender.", weights))
+    return recommender.eval().requires_grad_(False)
+
+
+def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+
+
 def build_optimizer(plan: TrainPlan, network: Network) -> torch.optim.Optimizer:
-    """Adam, with learning rates of their own for the tuned layers and the item ids."""
+    """Adam, with learning rates of their own for some parts."""
     recipe = plan.recipe
     own = {
-        "content.top.": recipe.lora_lr if plan.lora else recipe.full_lr,
+        "content.reader.top.": recipe.lora_lr if plan.lora else recipe.full_lr,
+        "content.embedding.": recipe.word_lr,
         "recommender.identities": recipe.item_id_lr,
+        "recommender.similarity.": recipe.similarity_lr,
     }
     by_rate = defaultdict(list)
     for name, parameter in network.named_parameters():
@@ -80,39 +132,3 @@ def build_optimizer(plan: TrainPlan, network: Network) -> torch.optim.Optimizer:
             by_rate[rate or recipe.lr].append(parameter)
     groups = [{"params": parameters, "lr": rate} for rate, parameters in by_rate.items()]
     return torch.optim.Adam(groups, fused=True)
-
-
-def _words(plan: TrainPlan, content: Content) -> nn.Module:
-    tables = [pq.read_table(folder / "tokens.parquet") for folder in content.tokens]
-    return WordEncoder(
-        fields={
-            name: Ragged.stack([Ragged.from_arrow(t[name]) for t in tables])
-            for name in tables[0].column_names
-        },
-        vocabulary=Tokenizer.from_file(str(content.tokens[0] / "tokenizer.json")).get_vocab_size(),
-        width=plan.recipe.width,
-        dropout=plan.recipe.dropout,
-    )
-
-
-def _dire(plan: TrainPlan, content: Content, trained: Array, compute: Compute) -> nn.Module:
-    states, top = States(content.caches), None
-    if content.model is not None:
-        # Imported here because transformers takes seconds to load, and a frozen encoder needs none of it.
-        from once.dire.backbone import Backbone
-        from once.dire.tuning import TopLayers
-
-        top = TopLayers(Backbone(content.model, compute), frozen=states.frozen_layers)
-        top = top.with_lora(**plan.recipe.lora.model_dump()) if plan.lora else top.in_full()
-    memory = setting("ONCE_ACTIVATIONS_GB", 2.5 if compute.device.type == "cpu" else 12, least=0)
-    encoder = DireEncoder(
-        states=states,
-        top=top,
-        width=plan.recipe.width,
-        chunk_tokens=compute.chunk_tokens,
-        kept_tokens=int(memory * 1e9 / (states.width * (8 + ACTIVATION_BYTES * plan.tuned_layers))),
-    ).to(compute.device)
-    if plan.recipe.standardize:
-        with compute.autocast():
-            encoder.standardize(trained)
-    return encoder

@@ -1,11 +1,15 @@
 """Where to compute, and in which dtype. Both belong to the machine, so they are not params."""
 
 import os
+import time
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from once.errors import OnceError
+from once.ragged import Array
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
@@ -18,7 +22,7 @@ class Compute:
     @staticmethod
     def choose(*, exact: bool = False) -> "Compute":
         """The fastest choice, unless ONCE_DEVICE or ONCE_DTYPE makes another. `exact` forces float32."""
-        name = os.environ.get("ONCE_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+        name = os.environ.get("ONCE_DEVICE") or _fastest()
         try:
             device = torch.empty(0, device=name).device
         except (RuntimeError, AssertionError) as error:
@@ -32,13 +36,65 @@ class Compute:
     def dtype_name(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
-    @property
-    def chunk_tokens(self) -> int:
-        """Tokens in one pass through a layer: few enough for a CPU's cache, or enough to fill a GPU."""
-        return 3072 if self.device.type == "cpu" else 32768
+    def chunk_tokens(self, width: int) -> int:
+        """Tokens in one pass through a layer: enough to fill a GPU, or few enough for a CPU's cache."""
+        return 32768 if self.device.type == "cuda" else max(1024, 3_000_000 // width)
+
+    def free_bytes(self) -> int:
+        """Of a GPU's own memory. Other devices share the host's, and report none."""
+        return torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else 0
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def matmul_peak(self) -> float:
+        """Floating-point operations a second, measured in a moment."""
+        size = 1536 if self.device.type == "cpu" else 8192
+        matrix, times = torch.randn(size, size, dtype=self.dtype, device=self.device), []
+        for _ in range(12):
+            start = time.perf_counter()
+            (matrix @ matrix)[0, 0].item()
+            times.append(time.perf_counter() - start)
+        return 2 * size**3 / min(times)
+
+
+def staging(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Host memory to fill and then `send`. For a GPU it is pinned."""
+    return torch.empty(shape, dtype=dtype, pin_memory=device.type == "cuda")
+
+
+def send(staged: Tensor, device: torch.device) -> Tensor:
+    """The host does not wait for a GPU, and so prepares the next chunk or step while the GPU computes."""
+    return staged.to(device, non_blocking=device.type == "cuda")
+
+
+def to_device(array: Array, device: torch.device) -> Tensor:
+    """Integers become int64, and floats float32."""
+    dtype = {"b": torch.bool, "f": torch.float32}.get(array.dtype.kind, torch.int64)
+    staged = staging(array.shape, dtype, device)
+    np.copyto(staged.numpy(), array)
+    return send(staged, device)
+
+
+def _fastest() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() and _trains("mps") else "cpu"
+
+
+def _trains(device: str) -> bool:
+    """Whether the device has the rarest operations that the models use."""
+    try:
+        weights = torch.ones(2, device=device, requires_grad=True)
+        index = torch.arange(2, device=device)
+        peak = weights.detach().scatter_reduce(0, index, weights.detach(), "amax")
+        table = (weights * peak)[:, None]
+        torch.nn.functional.embedding_bag(
+            index, table, index, mode="sum", per_sample_weights=weights
+        ).sum().backward()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _has_bfloat16(device: torch.device) -> bool:

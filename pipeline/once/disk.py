@@ -21,6 +21,11 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(text.encode())
+
+
 def publish(finished: Path, output: Path) -> None:
     """Give `output` the files of a resume point, with no second copy where both are on one disk."""
 

@@ -1,49 +1,75 @@
 """What the planned work will take in requests, tokens, dollars and arithmetic. Nothing here spends."""
 
-import time
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
+from operator import add
 
 import polars as pl
 
+from once import hub
 from once.config.plans import Asked, TaskPlan
+from once.config.settings import LocalLLM
 from once.dire.architecture import Architecture
+from once.errors import OnceError
 from once.genre.asking import Asker
-from once.genre.budget import BYTES_PER_TOKEN, cost, likely_input_tokens, price_of
+from once.genre.budget import BYTES_PER_TOKEN, CAP, DEFAULT_CAP, cost, likely_input_tokens, price_of
 from once.genre.jobs import make_job
 from once.genre.journal import Journal
 from once.genre.questions import Payload
+from once.paths import locate_model
 
 OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
 REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
 TYPICAL_PROFILE = {"topics": ["first topic", "second topic", "third topic", "fourth topic"], "regions": []}
 # The share of the machine's matmul peak that each kind of work reaches.
-GENERATING, CACHING, TUNING = 0.4, 0.7, 0.6
+GENERATING, CACHING, TUNING = 0.4, 0.55, 0.4
 
 
 @dataclass(frozen=True)
 class TaskEstimate:
-    rows: int
-    requests: int  # distinct ones that the journal lacks
-    input_tokens: int
-    output_tokens: int
-    usd: float
-    local_tokens: int  # that a local model computes: all but the shared prefix
+    rows: int = 0
+    requests: int = 0  # distinct ones that the journal lacks
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+    local_tokens: int = 0  # that a local model computes: all but the shared prefix
+
+    def __add__(self, other: "TaskEstimate") -> "TaskEstimate":
+        return TaskEstimate(*map(add, astuple(self), astuple(other)))
+
+
+def require_cap(total: TaskEstimate, *, batch: bool, command: str) -> None:
+    """Work that would pass the default cap does not start until the user has set one."""
+    if total.usd > DEFAULT_CAP and not os.environ.get(CAP, "").strip():
+        # A batch is submitted whole only if the most that it could cost fits under the cap.
+        raise OnceError(
+            f"This run needs {total.requests:,} requests for about ${total.usd:,.2f}, above the default "
+            f"cap of ${DEFAULT_CAP:g}. Nothing was sent. To go on, set a cap of your own: "
+            f"{CAP}={(4 if batch else 1.25) * total.usd:.2f} {command}"
+        )
 
 
 def estimate_tasks(
-    plans: Mapping[str, TaskPlan], llm: Asked, journal: Journal, items: pl.DataFrame, users: pl.DataFrame
+    plans: Mapping[str, TaskPlan],
+    llm: Asked,
+    journal: Journal,
+    items: pl.DataFrame,
+    users: pl.DataFrame,
+    counted: set[str],
 ) -> dict[str, TaskEstimate]:
+    """The requests in `counted` are left out, and the others are added to it."""
     estimates, profiles = {}, None
     batches = journal.batches(llm.provider) if llm.backend == "openai" else []
-    submitted = {key for batch in batches for key in batch.keys}
+    counted.update(key for batch in batches for key in batch.keys)
     for task, plan in plans.items():
         if plan.llm is None:
             continue
         job = make_job(plan, items, users, profiles if task == "chain" else None)
         outcomes, missing = Asker(plan.pinned(llm), journal, plan.attempts).recall(job.questions)
-        unpaid = {key: body for key, body in missing.items() if key not in submitted}
+        unpaid = {key: body for key, body in missing.items() if key not in counted}
+        counted.update(unpaid)
         estimates[task] = estimate_requests(task, llm, unpaid, rows=len(outcomes))
         if task == "profile":
             profiles = job.table(
@@ -67,7 +93,8 @@ def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *,
     return TaskEstimate(rows, len(requests), inputs, outputs, 0.0, round(own + outputs))
 
 
-def generating_seconds(tokens: int, model: Architecture) -> float:
+def local_seconds(llm: LocalLLM, tokens: int) -> float:
+    model = Architecture.read(hub.pin(locate_model(llm.model), llm.revision)[1])
     parameters = model.depth * model.layer_parameters + model.vocabulary * model.width
     return 2 * parameters * tokens / (GENERATING * matmul_peak())
 
@@ -83,19 +110,9 @@ def tuning_seconds(nodes: int, tuned: int, model: Architecture, *, lora: bool) -
 
 @cache
 def matmul_peak() -> float:
-    """This machine's floating-point operations a second, measured in a moment."""
-    import torch
+    from once.device import Compute  # torch takes a second to load, and a paid run needs none of it
 
-    from once.device import Compute
-
-    compute = Compute.choose()
-    size = 1024 if compute.device.type == "cpu" else 8192
-    matrix, times = torch.ones(size, size, dtype=compute.dtype, device=compute.device), []
-    for _ in range(8):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2 * size**3 / min(times)
+    return Compute.choose().matmul_peak()
 
 
 def duration(seconds: float) -> str:

@@ -35,11 +35,15 @@ def exclusive(key: str, *, quiet: bool = False) -> Iterator[None]:
         lock.release()
 
 
+def resume_folder(key: str) -> Path:
+    return home("resume") / key
+
+
 @contextmanager
 def resume_point(key: str) -> Iterator[Path]:
     """A folder that survives a crash and is removed on success. `key` must cover every input."""
     with exclusive(key):
-        folder = home("resume") / key
+        folder = resume_folder(key)
         folder.mkdir(exist_ok=True)
         yield folder
         shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """Pretrained models, by hub id or folder, pinned by content."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +31,10 @@ def fetch(name: str, pinned: str | None, files: list[str] = ALL_FILES) -> Path:
     if Path(name).is_dir():
         return Path(name)
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    if not sys.stderr.isatty():
+        disable_progress_bars()
     with _hub_errors(name):
         return Path(snapshot_download(name, revision=pinned, allow_patterns=files, ignore_patterns="*/*"))
 

@@ -1,5 +1,6 @@
 """Progress bars with the time left."""
 
+import os
 import sys
 from typing import NoReturn
 
@@ -7,7 +8,7 @@ from tqdm import tqdm
 
 
 def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
-    """A bar that redraws seldom when it goes to a log."""
+    """A bar that redraws seldom when it goes to a log. Of several ranks, the first shows its own."""
     interval = 0.2 if sys.stderr.isatty() else 15
     return tqdm(
         desc=label,
@@ -18,5 +19,5 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn
         maxinterval=2 * interval,
         unit_scale=unit == "B",
         smoothing=0.05,
-        disable=done >= total,
+        disable=bool(done >= total) or os.environ.get("RANK", "0") != "0",
     )

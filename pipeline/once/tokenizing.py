@@ -10,16 +10,17 @@ from once.errors import OnceError
 
 
 def tokenize(items: pl.DataFrame, tokenizer: Tokenizer, plan: TokenizePlan) -> pl.DataFrame:
-    """A language model gets one column, `tokens`. The word-level encoder gets one for each field."""
+    """A language model gets the columns `tokens` and `opening`, a length. Words get one for each field."""
     limits = plan.fields
     texts = {field: items[field].to_list() if field in items else [""] * items.height for field in limits}
     if plan.revision is None:
-        columns = {field: split_words(tokenizer, texts[field], limit) for field, limit in limits.items()}
-    else:
-        noun = "news article" if plan.domain == "news" else plan.domain
-        opening, marker = plan.concator.opening.format(noun=noun), plan.concator.marker
-        columns = {"tokens": concatenate(tokenizer, texts, limits=limits, opening=opening, marker=marker)}
-    return pl.DataFrame({name: column.to_arrow() for name, column in columns.items()})
+        return pl.DataFrame(
+            {field: split_words(tokenizer, texts[field], limit).to_arrow() for field, limit in limits.items()}
+        )
+    noun = "news article" if plan.domain == "news" else plan.domain
+    opening, marker = plan.concator.opening.format(noun=noun), plan.concator.marker
+    tokens, openings = concatenate(tokenizer, texts, limits=limits, opening=opening, marker=marker)
+    return pl.DataFrame({"tokens": tokens.to_arrow(), "opening": openings})
 
 
 def require_text(items: pl.DataFrame, plan: TokenizePlan) -> None:

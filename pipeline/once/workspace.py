@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 from once.errors import OnceError
@@ -20,36 +21,51 @@ FILES = {
 }
 
 
+def init(arguments: Namespace) -> None:
+    create(arguments.folder)
+    print(f"Ready. Edit {arguments.folder / 'params.yaml'} if you like, and run `dvc repro` there.")
+
+
 def create(folder: Path) -> None:
     """Other files in `folder` are neither changed nor committed."""
-    if not shutil.which("git"):
-        raise OnceError("DVC needs git, which is not on the PATH. Install git and run this again.")
+    git("--version")
     if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise OnceError(f"{folder} already has {', '.join(taken)}. Choose another folder.")
     for source, name in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(TEMPLATE / source, folder / name)
-
-    def git(*arguments: str, check: bool = True) -> bool:
-        result = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, check=False)
-        if check and result.returncode:
-            raise OnceError(f"git failed in {folder}: {result.stderr.strip()}")
-        return result.returncode == 0
-
-    git("init")
-    git("add", "--force", *FILES.values())
-    known = git("var", "GIT_COMMITTER_IDENT", check=False)
-    author = [] if known else ["-c", "user.name=once", "-c", "user.email=once@localhost"]
-    git(*author, "commit", "--message", "Start a once workspace", "--", *FILES.values())
+    git("init", folder=folder)
+    git("add", "--force", *FILES.values(), folder=folder)
+    author = [part for key, value in identity(folder).items() for part in ("-c", f"{key}={value}")]
+    git(*author, "commit", "--message", "Start a once workspace", "--", *FILES.values(), folder=folder)
 
 
-def run_module(*arguments: str, quiet: bool = False) -> None:
-    """Run a module of this environment in the workspace, whether or not the environment is active."""
+def require_workspace() -> None:
+    git("--version")
     if not (Path("dvc.yaml").is_file() and Path("params.yaml").is_file()):
         raise OnceError("This folder has no dvc.yaml and params.yaml. Go to a workspace, or `once init DIR`.")
+
+
+def git(*arguments: str, folder: Path = Path(), text: bytes = b"", check: bool = True) -> bytes:
+    if not shutil.which("git"):
+        raise OnceError("DVC needs git, which is not on the PATH. Install git and run this again.")
+    result = subprocess.run(["git", *arguments], cwd=folder, input=text, capture_output=True, check=False)
+    if check and result.returncode:
+        raise OnceError(f"git failed in {folder.resolve()}: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout
+
+
+def identity(folder: Path = Path()) -> dict[str, str]:
+    """The git settings that a commit needs: the user's, or stand-ins."""
+    defaults = {"user.name": "once", "user.email": "once@localhost"}
+    return {
+        key: git("config", key, folder=folder, check=False).decode().strip() or value
+        for key, value in defaults.items()
+    }
+
+
+def dvc(*arguments: str, folder: Path = Path(), **environment: str) -> "subprocess.CompletedProcess[bytes]":
+    """Run this environment's DVC, whether or not the environment is active. Only its errors are shown."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    command, output = [sys.executable, "-m", *arguments], subprocess.DEVNULL if quiet else None
-    if code := subprocess.run(
-        command, env=os.environ | {"PATH": path}, stdout=output, check=False
-    ).returncode:
-        sys.exit(code)
+    command, variables = [sys.executable, "-m", "dvc", *arguments], os.environ | environment | {"PATH": path}
+    return subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.PIPE, check=False)

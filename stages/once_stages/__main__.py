@@ -1,7 +1,6 @@
 """`python -m once_stages STAGE` runs one stage in the current directory."""
 
 import sys
-from importlib import import_module
 from pathlib import Path
 
 # `dvc exp run --temp` copies a checkout elsewhere. Its copy of the code must win over the installed one.
@@ -10,6 +9,7 @@ if Path("pipeline/once").is_dir() and Path("stages/once_stages").is_dir():
     del sys.modules["once_stages"]
 
 from once.errors import reported
+from once_stages.launch import launch
 
 with reported():
-    import_module(f"once_stages.{sys.argv[1]}").main()
+    launch(sys.argv[1], as_rank="--rank" in sys.argv)

@@ -17,12 +17,12 @@ from once.genre.jobs import Job, make_job
 from once.genre.journal import open_journal
 from once.genre.questions import Outcome, Reply
 from once.genre.release import answer_from_release
+from once.genre.shared import import_missing
 from once.hashing import digest
 from once.home import exclusive
-from once_stages.files import DATA, INGEST, REPLIES, TASKS, output, read_plan, write_json
+from once.layout import DATA, INGEST, REPLIES, TASKS, output, read_plan, write_json
 from once_stages.preflight import preflight
 from once_stages.run import ledger, planned_settings
-from once_stages.shared_replies import import_missing
 
 
 def run(task: str) -> None:
@@ -44,12 +44,14 @@ def run(task: str) -> None:
             outcomes, replies = _ask(job, plan, plan.pinned(llm))
     require_coverage(task, outcomes, plan.max_failed)
 
-    folder, report = output(task), audit(job, outcomes, replies, items) | extra
-    job.table(outcomes).write_parquet(folder / TASKS[task])
-    write_replies(folder, replies)
-    write_json(folder / "audit.json", report)
+    table = job.table(outcomes)
+    report = audit(job, table, outcomes, replies, items) | extra
+    with output(task) as folder:
+        table.write_parquet(folder / TASKS[task])
+        write_replies(folder, replies)
+        write_json(folder / "audit.json", report)
     if outcomes:
-        print(f"{task}: {report['answered']} of {report['rows']} rows answered. See {folder / 'audit.json'}.")
+        print(f"{task}: {report['answered']} of {report['rows']} rows answered. See data/{task}/audit.json.")
 
 
 def _ask(job: Job, plan: TaskPlan, llm: LocalLLM | OpenAILLM) -> tuple[list[Outcome], list[Reply]]:

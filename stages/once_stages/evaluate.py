@@ -1,54 +1,100 @@
 """Trained models → metrics.json and the test split's predictions."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
-from safetensors.torch import load_file
 
-from once.assembly import build_recommender
-from once.config.plans import EvaluatePlan
+from once import ranks, trained
+from once.assembly import load_recommender
+from once.config.plans import EvaluatePlan, Trained
 from once.device import Compute
-from once.evaluation.baselines import popularity_scores, random_scores
-from once.evaluation.results import predictions, summarize
+from once.evaluation.metrics import ranking_metrics
+from once.evaluation.results import (
+    Measured,
+    average,
+    by_impression,
+    fingerprint,
+    for_some_clicks,
+    predictions,
+)
 from once.evaluation.scoring import score
 from once.evaluation.submission import write_submission
+from once.hashing import file_digest
+from once.layout import DATA, INGEST, METRICS, output, read_json, read_plan, write_json
 from once.ragged import Array
 from once.training.impressions import Impressions
-from once_stages.files import DATA, INGEST, output, read_plan, write_json
-from once_stages.inputs import count_items, read_additions
 
 
 def main() -> None:
-    plan = read_plan("evaluate", EvaluatePlan)
-    additions, device = read_additions(plan.train), Compute.choose().device
-    train, validation, test = (
-        Impressions.read(INGEST, s, additions) for s in ("train", "validation", "test")
+    manifest = Trained.model_validate(read_json(DATA / "train/manifest.json"))
+    additions, device, seeds = (
+        trained.read_additions(manifest.plan),
+        Compute.choose().device,
+        manifest.plan.seeds,
     )
-
-    def scores(split: Impressions, seed: int) -> Array:
-        weights = load_file(DATA / "train" / f"seed-{seed}.safetensors", str(device))
-        recommender = build_recommender(plan.train, additions, items=count_items()).to(device)
-        recommender.load_state_dict(
-            {name: weights[f"recommender.{name}"] for name in recommender.state_dict()}
-        )
-        return score(recommender, weights["items"], np.arange(len(weights["items"])), split)
-
-    by_seed = {seed: scores(test, seed) for seed in plan.train.seeds}
-    item_ids = pq.read_table(INGEST / "items.parquet", columns=["item_id"])["item_id"]
-    folder = output("evaluate")
-    pq.write_table(predictions(test, item_ids, by_seed), folder / "predictions.parquet")
-    if len(unlabelled := Impressions.read(INGEST, "unlabelled", additions)):
-        write_submission(folder / "prediction.zip", unlabelled, scores(unlabelled, plan.train.seeds[0]))
-
-    figures = summarize(test, list(by_seed.values()))
-    baselines = {"random": random_scores(test), "popularity": popularity_scores(train, test)}
-    metrics = {
-        "test": figures["all"],
-        "new_users": figures["new"],
-        "warm_users": figures["warm"],
-        "baselines": {name: summarize(test, [values])["all"] for name, values in baselines.items()},
-        "validation": summarize(validation, [scores(validation, seed) for seed in by_seed])["all"],
+    splits = {
+        name: Impressions.read(INGEST, name, additions) for name in ("validation", "test", "unlabelled")
     }
-    write_json(Path("metrics.json"), metrics | {"protocol": plan.protocol})
-    print("test:", ", ".join(f"{name} {round(value or 0, 4)}" for name, value in figures["all"].items()))
+    scores: dict[str, dict[int, Array]] = {name: {} for name in splits}
+    for seed in seeds:
+        weights = trained.read_seed(seed)
+        recommender = load_recommender(manifest.plan, manifest.sizes, weights).to(device)
+        table = weights["items"].to(device)
+        for name, split in splits.items():
+            if name != "unlabelled" or seed == seeds[0]:
+                scores[name][seed] = score(recommender, table, np.arange(len(table)), split)
+    if ranks.rank() > 0:
+        return
+
+    test, validation = splits["test"], splits["validation"]
+    measured = {seed: ranking_metrics(test.labels, values) for seed, values in scores["test"].items()}
+    metrics: dict[str, Any] = _test_figures(test, scores["test"], measured) | {
+        "validation": average([ranking_metrics(validation.labels, s) for s in scores["validation"].values()]),
+        "protocol": read_plan("evaluate", EvaluatePlan).protocol,
+    }
+    item_ids, user_ids = (
+        pq.read_table(INGEST / f"{name}s.parquet", columns=[f"{name}_id"])[0] for name in ("item", "user")
+    )
+    with output("evaluate") as folder:
+        pq.write_table(
+            pa.concat_tables(predictions(test, item_ids, scores["test"])), folder / "predictions.parquet"
+        )
+        pq.write_table(by_impression(test, user_ids, measured), folder / "impressions.parquet")
+        models = [file_digest(DATA / f"train/seed-{seed}.safetensors") for seed in seeds]
+        write_json(
+            folder / "manifest.json", {"models": models, "test_set": fingerprint(test, item_ids, user_ids)}
+        )
+        if len(splits["unlabelled"]):
+            write_submission(folder / "prediction.zip", splits["unlabelled"], scores["unlabelled"][seeds[0]])
+    write_json(METRICS, metrics)
+
+    print("test:", ", ".join(f"{name} {round(value, 4)}" for name, value in metrics["test"].items()))
+    for name, beaten in metrics["beats"].items():
+        if not beaten:
+            print(
+                f"The model does not beat the {name} baseline: AUC {metrics['baselines'][name]['auc']:.4f}."
+            )
+
+
+def _test_figures(
+    test: Impressions, scores: Mapping[int, Array], measured: Mapping[int, Measured]
+) -> dict[str, Any]:
+    runs, table = list(measured.values()), pq.read_table(DATA / "baselines/scores.parquet")
+    seen = np.isin(test.candidates.values, Impressions.read(INGEST, "train", test.additions).read_by().values)
+    figures: dict[str, Any] = {
+        "test": average(runs),
+        "auc_by_seed": {seed: average([run])["auc"] for seed, run in measured.items()},
+        "new_users": average(runs, test.new),
+        "warm_users": average(runs, ~test.new),
+        "seen_items": for_some_clicks(test.labels, list(scores.values()), seen),
+        "unseen_items": for_some_clicks(test.labels, list(scores.values()), ~seen),
+        "baselines": {
+            name: average([ranking_metrics(test.labels, table[name].to_numpy())])
+            for name in table.column_names
+        },
+    }
+    beats = {name: figures["test"]["auc"] > other["auc"] for name, other in figures["baselines"].items()}
+    return figures | {"beats": beats}

@@ -11,16 +11,17 @@ from once.data.own_tables import read_own_tables
 from once.data.sample import write_sample
 from once.data.sources import mind_folder, raw_files
 from once.data.tables import TABLE_1, Notes, Tables
-from once_stages.files import output, write_json
+from once.layout import output, write_json
 from once_stages.run import planned_settings
 
 
 def main() -> None:
     dataset = planned_settings("ingest").dataset
     tables, notes = _read(dataset)
-    statistics, folder = tables.statistics(history=dataset.kept_clicks), output("ingest")
-    tables.write(folder)
-    write_json(folder / "statistics.json", statistics | {"reading": notes, "protocol": dataset.protocol})
+    statistics = tables.statistics(history=dataset.kept_clicks)
+    with output("ingest") as folder:
+        tables.write(folder)
+        write_json(folder / "statistics.json", statistics | {"reading": notes, "protocol": dataset.protocol})
 
     paper = TABLE_1.get(dataset.reader, {}) if getattr(dataset, "size", "small") == "small" else {}
     print(f"{'':30}{'here':>14}{'Table 1' if paper else '':>14}")

@@ -2,8 +2,8 @@
 
 from once.genre.exports import read_replies, write_replies
 from once.genre.journal import open_journal
-from once_stages.files import DATA, REPLIES, TASKS
-from once_stages.shared_replies import restore_missing
+from once.genre.shared import restore_missing
+from once.layout import DATA, REPLIES, TASKS
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """What the stages of one `dvc repro` share on this machine, outside DVC's outputs. `plan` starts a run."""
 
-import json
+import os
 from pathlib import Path
 
 from once.config.planning import make_plans
@@ -9,18 +9,22 @@ from once.disk import atomic
 from once.errors import OnceError
 from once.hashing import digest
 from once.home import home
-from once_stages.files import plan_file
+from once.layout import LEDGER, plan_file, read_json
 
 
 def start_run(settings: Settings) -> None:
-    ledger().unlink(missing_ok=True)
+    _file("spent").unlink(missing_ok=True)
     with atomic(_file("settings")) as scratch:
         scratch.write_bytes(settings.model_dump_json().encode())
 
 
+def is_first_rank() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
 def ledger() -> Path:
-    """What the run has spent."""
-    return _file("spent")
+    """What the run has spent. The cells of a grid have one between them."""
+    return Path(os.environ.get(LEDGER) or _file("spent"))
 
 
 def planned_settings(stage: str) -> Settings:
@@ -30,7 +34,7 @@ def planned_settings(stage: str) -> Settings:
     """
     if _file("settings").exists():
         settings = Settings.model_validate_json(_file("settings").read_bytes())
-        planned = json.loads(plan_file(stage).read_bytes())["settings"]
+        planned = read_json(plan_file(stage))["settings"]
         if make_plans(settings)[stage].model_dump(mode="json") == planned:
             return settings
     raise OnceError(f"The plan of {stage} is out of date, or was not made here. Run `dvc repro {stage}`.")

@@ -1,14 +1,16 @@
 """The real items' text → tokens."""
 
+import numpy as np
 import polars as pl
 
 from once import hub
 from once.config.plans import TokenizePlan
+from once.data.glove import read_glove
 from once.dire.concator import load_tokenizer
 from once.dire.vocabulary import learn_vocabulary
-from once.paths import locate_model
+from once.layout import DATA, INGEST, output, read_plan
+from once.paths import locate, locate_model
 from once.tokenizing import require_text, tokenize
-from once_stages.files import DATA, INGEST, output, read_plan
 from once_stages.run import planned_settings
 
 
@@ -17,10 +19,15 @@ def main() -> None:
     summaries = pl.read_parquet(DATA / "summarize/summaries.parquet")
     items = pl.read_parquet(INGEST / "items.parquet").update(summaries, on="item_id")
     require_text(items, plan)
-    if model := planned_settings("tokenize").encoder.model:
-        tokenizer = load_tokenizer(hub.fetch(locate_model(model), plan.revision, hub.TEXT_FILES))
+    encoder = planned_settings("tokenize").encoder
+    if encoder.model:
+        tokenizer = load_tokenizer(hub.fetch(locate_model(encoder.model), plan.revision, hub.TEXT_FILES))
     else:
         tokenizer = learn_vocabulary(text for field in plan.fields for text in items[field])
-    folder = output("tokenize")
-    tokenize(items, tokenizer, plan).write_parquet(folder / "tokens.parquet")
-    tokenizer.save(str(folder / "tokenizer.json"))
+    with output("tokenize") as folder:
+        tokenize(items, tokenizer, plan).write_parquet(folder / "tokens.parquet")
+        (folder / "tokenizer.json").write_bytes(tokenizer.to_str().encode())
+        if encoder.glove:
+            vectors = read_glove(locate(encoder.glove), tokenizer.get_vocab())
+            np.save(folder / "vectors.npy", vectors)
+            print(f"tokenize: {encoder.glove} has {np.isfinite(vectors[:, 0]).mean():.0%} of the words.")

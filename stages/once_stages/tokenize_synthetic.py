@@ -4,12 +4,14 @@ import polars as pl
 
 from once.config.plans import TokenizePlan
 from once.dire.concator import load_tokenizer
+from once.layout import DATA, output, read_plan
 from once.tokenizing import tokenize
-from once_stages.files import DATA, output, read_plan
 
 
 def main() -> None:
     plan = read_plan("tokenize_synthetic", TokenizePlan)
     items = pl.read_parquet([DATA / stage / "items.parquet" for stage in ("generate", "chain")])
-    tokens = tokenize(items, load_tokenizer(DATA / "tokenize"), plan).with_columns(items["user"])
-    tokens.write_parquet(output("tokenize_synthetic") / "tokens.parquet")
+    tokens = tokenize(items, load_tokenizer(DATA / "tokenize"), plan)
+    with output("tokenize_synthetic") as folder:
+        tokens.write_parquet(folder / "tokens.parquet")
+        items.select("user", "category").write_parquet(folder / "items.parquet")

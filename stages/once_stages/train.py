@@ -1,63 +1,73 @@
 """Impressions and cached states → for each seed, the learnt weights, every item's vector and the curve."""
 
-import numpy as np
-from safetensors.torch import save_file
+from pathlib import Path
 
-from once import hub
-from once.assembly import Content, build_network, build_optimizer
-from once.config.plans import TrainPlan
+import numpy as np
+
+from once import hub, ranks, trained
+from once.assembly import build_optimizer, start_network
+from once.config.plans import Trained, TrainPlan
 from once.device import Compute
 from once.dire.states import MANIFEST
+from once.disk import write_text
 from once.hashing import digest, file_digest
-from once.home import resume_point
+from once.layout import INGEST, plan_file, read_plan, write_json
 from once.paths import locate_model
+from once.training.checkpoint import Point
 from once.training.impressions import Impressions
 from once.training.loop import fit
 from once.training.sampling import Sampler
-from once_stages.files import DATA, INGEST, output, plan_file, read_plan, write_json
-from once_stages.inputs import PROFILES, SYNTHETIC, count_items, read_additions
+from once.weights import write_weights
 from once_stages.run import planned_settings
+from once_stages.together import resumable_output
 
 
 def main() -> None:
     plan = read_plan("train", TrainPlan)
     model = planned_settings("train").encoder.model if plan.tuned_layers else None
-    content = Content(
-        tokens=[DATA / "tokenize", DATA / "tokenize_synthetic"],
-        caches=[DATA / stage for stage in ("cache", "cache_synthetic") if (DATA / stage / MANIFEST).exists()],
-        model=hub.fetch(locate_model(model), plan.revision) if model else None,
-    )
-    additions, items = read_additions(plan), count_items()
+    content = trained.read_content(hub.fetch(locate_model(model), plan.revision) if model else None)
+    additions, recipe = trained.read_additions(plan), plan.recipe
     train, validation = (Impressions.read(INGEST, split, additions) for split in ("train", "validation"))
-    dtype = Compute.choose(exact=plan.exact).dtype_name
-    inputs = [
-        plan_file("train"),
-        INGEST / "impressions.parquet",
-        DATA / "tokenize/tokens.parquet",
-        SYNTHETIC,
-        PROFILES,
-    ]
-    inputs += [cache / MANIFEST for cache in content.caches]
+    inputs = [*trained.TABLES, *(cache / MANIFEST for cache in trained.caches())]
+    manifest = Trained(
+        plan=plan,
+        sizes=trained.measure_sizes(plan, additions, content),
+        compute_dtype=Compute.choose(exact=plan.exact).dtype_name,
+        tables=digest(*map(file_digest, trained.TABLES)),
+    )
 
-    folder, recipe = output("train"), plan.recipe
-    with resume_point(digest(dtype, *map(file_digest, inputs))) as work:
+    key = digest(manifest.compute_dtype, *map(file_digest, [plan_file("train"), *inputs]))
+    with resumable_output("train", key) as folder:
         for seed in plan.seeds:
-            network = build_network(plan, content, additions, items=items, trained=train.items(), seed=seed)
+            network = start_network(
+                plan,
+                manifest.sizes,
+                content,
+                categories=additions.categories,
+                trained=train.items(),
+                seed=seed,
+            )
+            sampling = recipe.model_dump(include={"batch_size", "negatives", "in_batch", "prefixes"})
             curve = fit(
                 network,
                 build_optimizer(plan, network),
-                Sampler(train, batch_size=recipe.batch_size, negatives=recipe.negatives, seed=seed),
-                train=train,
+                Sampler(train, seed=seed, **sampling),
                 validation=validation,
                 epochs=plan.epochs,
                 patience=recipe.patience,
-                in_batch=recipe.in_batch,
-                resume=work / f"seed-{seed}.safetensors",
+                resume=folder / f".checkpoint-{seed}.safetensors",
             )
-            table = network.encode(np.arange(items + len(additions.synthetic.values)))
-            save_file(network.learnt() | {"items": table}, folder / f"seed-{seed}.safetensors")
-            for name in ("loss", "validation_auc"):
-                (folder / name).mkdir(exist_ok=True)
-                rows = "".join(f"{point['epoch']},{point[name]}\n" for point in curve)
-                (folder / name / f"seed-{seed}.csv").write_text(f"epoch,{name}\n{rows}", newline="\n")
-        write_json(folder / "manifest.json", {"compute_dtype": dtype})
+            table = network.encode(np.arange(len(additions.categories)))
+            if ranks.rank() == 0:
+                write_weights(folder / f"seed-{seed}.safetensors", network.learnt() | {"items": table})
+                _write_curves(folder, seed, curve)
+            del network  # before the next seed's takes its memory
+        if ranks.rank() == 0:
+            write_json(folder / "manifest.json", manifest.model_dump(mode="json"))
+
+
+def _write_curves(folder: Path, seed: int, curve: list[Point]) -> None:
+    for name in ("loss", "validation_auc"):
+        values = {point["epoch"]: dict(point)[name] for point in curve}
+        rows = "".join(f"{epoch},{value}\n" for epoch, value in values.items() if value is not None)
+        write_text(folder / name / f"seed-{seed}.csv", f"epoch,{name}\n{rows}")

@@ -15,11 +15,16 @@ IGNORED = (
     "once.errors",
     "once.home",
     "once.hub",
+    "once.layout",
+    "once.machine",
     "once.paths",
     "once.progress",
+    "once.timings",
+    "once.workspace",
+    "once_stages.preflight",
     "once.data.download",
-    "once_stages.files",
     "once_stages.run",
+    "once_stages.together",
 )
 
 

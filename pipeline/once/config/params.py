@@ -1,5 +1,7 @@
 """Compose the presets that params.yaml names, apply its overrides and validate the result."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -28,6 +30,9 @@ NOT_OVERRIDABLE = {
     "dataset.domain",
     "augment.tasks",
     "llm.backend",
+    "encoder.depth",
+    "model.name",
+    "recipe.name",
 }
 
 
@@ -46,9 +51,13 @@ class Params(Section):
 
 
 def load_settings(path: Path = Path("params.yaml")) -> Settings:
+    return resolve(read_params(path))
+
+
+def read_params(path: Path = Path("params.yaml")) -> Any:
     try:
         # OmegaConf, because PyYAML reads 1e-4 as text.
-        return resolve(OmegaConf.to_container(OmegaConf.load(path)))
+        return OmegaConf.to_container(OmegaConf.load(path))
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
         raise OnceError(f"{path} cannot be read: {error}") from error
 
@@ -61,7 +70,8 @@ def resolve(raw: object) -> Settings:
         raise _explain(error, dict.fromkeys(Params.model_fields)) from error
     tree = _compose(params)
     pinned = {name: dict(section) for name, section in tree.items() if "revision" in section}
-    for key, value in (params.overrides or {}).items():
+    # A nested key wins over the same one with dots, since it is nested that `dvc exp run -S` sets it.
+    for key, value in sorted((params.overrides or {}).items(), key=lambda pair: "." not in str(pair[0])):
         _override(tree, [], key, value)
     for name, preset in pinned.items():
         _unpin(tree[name], preset)
@@ -92,9 +102,7 @@ def _compose(params: Params) -> dict[str, Any]:
         if name not in choices(group):
             more = ", a hub id (owner/name) or a folder" if group == "encoder" else ""
             raise OnceError(f"params.yaml: {group}: {name} is not one of: {', '.join(choices(group))}{more}.")
-    with initialize_config_dir(str(PRESETS), version_base="1.3"):
-        composed = compose("base", [f"+{group}={name}" for group, name in picked.items()])
-    tree = cast(dict[str, Any], OmegaConf.to_container(composed))
+    tree = deepcopy(_presets(*(f"+{group}={name}" for group, name in picked.items())))
     tree["dataset"]["source"] = params.source
     tree["augment"]["tasks"] = _tasks(params.augment)
     if params.domain != "auto":
@@ -102,6 +110,12 @@ def _compose(params: Params) -> dict[str, Any]:
     if custom:
         tree["encoder"]["model"] = params.encoder
     return tree
+
+
+@cache
+def _presets(*picked: str) -> dict[str, Any]:
+    with initialize_config_dir(str(PRESETS), version_base="1.3"):
+        return cast(dict[str, Any], OmegaConf.to_container(compose("base", list(picked))))
 
 
 def _tasks(augment: str) -> list[str]:
@@ -134,7 +148,12 @@ def _override(tree: dict[str, Any], above: list[str], key: object, value: Any) -
 
 
 def _unpin(section: dict[str, Any], preset: dict[str, Any]) -> None:
-    """A preset's commit belongs to the preset's model."""
+    """A preset's commit belongs to the preset's model, and its depth to both."""
+    if "depth" in section and (section["model"], section["revision"]) != (
+        preset["model"],
+        preset["revision"],
+    ):
+        section["depth"] = None
     if section["model"] != preset["model"] and section["revision"] == preset["revision"]:
         section["revision"] = None
 

@@ -1,29 +1,42 @@
 """Check the settings against the files and models that they name, and split them by stage."""
 
+from pathlib import Path
+from typing import Any
+
 from once import hub
 from once.config import plans
 from once.config.base import Section
+from once.config.fingerprint import fingerprint
 from once.config.settings import Settings
 from once.data import release_files
 from once.data.download import identify
 from once.data.sources import raw_files
 from once.dire.architecture import Architecture
 from once.errors import OnceError
-from once.paths import locate_model
+from once.hashing import digest, file_digest
+from once.home import remembered_digest
+from once.paths import locate, locate_model
+
+PAGES = sorted(Path(__file__).parents[1].glob("report/pages/*"))
 
 
 def make_plans(settings: Settings) -> dict[str, Section]:
     dataset = settings.dataset
     revision, frozen, tuned = _split_encoder(settings)
     tokenize = plans.TokenizePlan(
-        revision=revision, domain=dataset.domain, fields=settings.fields, concator=settings.concator
+        revision=revision,
+        domain=dataset.domain,
+        fields=settings.fields,
+        concator=settings.concator,
+        glove=_identify_glove(settings.encoder.glove),
     )
     cache = plans.CachePlan(revision=revision, frozen_layers=frozen, dtype=settings.encoder.cache_dtype)
     train = plans.TrainPlan(
         revision=revision,
         tuned_layers=tuned,
         lora=settings.tune.lora and tuned > 0,
-        exact=settings.encoder.cache_dtype == "float32",
+        text=tokenize,
+        cache=cache,
         profiles="up" in settings.augment.tasks,
         model=settings.model,
         recipe=settings.recipe,
@@ -41,8 +54,31 @@ def make_plans(settings: Settings) -> dict[str, Section]:
         "cache": cache,
         "cache_synthetic": cache,
         "train": train,
-        "evaluate": plans.EvaluatePlan(protocol=dataset.protocol, train=train),
+        "evaluate": plans.EvaluatePlan(protocol=dataset.protocol),
+        "baselines": plans.BaselinesPlan(),
+        "report": plans.ReportPlan(
+            settings=_without_paths(settings), template=digest([file_digest(path) for path in PAGES])
+        ),
     }
+
+
+def plan_files(settings: Settings) -> dict[str, dict[str, Any]]:
+    """Each stage's settings, and the fingerprint of its code."""
+    return {
+        stage: {"settings": plan.model_dump(mode="json"), "code": fingerprint(f"once_stages.{stage}")}
+        for stage, plan in make_plans(settings).items()
+    }
+
+
+def _without_paths(settings: Settings) -> dict[str, Any]:
+    hidden = {"dataset": {"source", "release"}, "llm": {"source", "batch", "price"}, "encoder": {"depth"}}
+    tree = settings.model_dump(mode="json", exclude=hidden)
+    tree["dataset"] |= {"history": settings.dataset.kept_clicks, "fields": settings.fields}
+    tree["encoder"]["glove"] = bool(settings.encoder.glove)
+    for section in (tree["encoder"], tree["llm"]):
+        if section.get("model") and section.get("backend") != "openai" and locate(section["model"]).is_dir():
+            section["model"] = "a folder"
+    return tree
 
 
 def _task_plans(settings: Settings) -> dict[str, plans.TaskPlan]:
@@ -84,12 +120,20 @@ def _identify_llm(settings: Settings, task: str, count: int) -> dict[str, object
     return llm.model_dump(exclude={"model"}) | {"revision": revision}
 
 
+def _identify_glove(name: str | None) -> str | None:
+    if name and not locate(name).is_file():
+        raise OnceError(f"params.yaml: overrides.encoder.glove: {name} is not a file.")
+    return name and remembered_digest(locate(name))
+
+
 def _split_encoder(settings: Settings) -> tuple[str | None, int, int]:
     """The encoder's revision, and how many of its layers are frozen and tuned."""
     if settings.encoder.model is None:
         return None, 0, 0
-    revision, architecture = _inspect(settings.encoder.model, settings.encoder.revision)
-    depth, layers = architecture.depth, settings.tune.layers
+    revision, depth, layers = settings.encoder.revision, settings.encoder.depth, settings.tune.layers
+    if revision is None or depth is None:
+        revision, architecture = _inspect(settings.encoder.model, revision)
+        depth = architecture.depth
     tuned = depth if layers == "all" else layers
     if tuned > depth:
         raise OnceError(

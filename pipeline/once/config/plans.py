@@ -36,6 +36,7 @@ class TokenizePlan(Section):
     domain: str
     fields: dict[str, int]
     concator: Concator
+    glove: str | None  # the hash of that file
 
 
 class CachePlan(Section):
@@ -46,16 +47,51 @@ class CachePlan(Section):
 
 class TrainPlan(Section):
     revision: str | None
+    text: TokenizePlan  # with the cache's plan, how a trained model is to read an item that it has not seen
+    cache: CachePlan
     tuned_layers: int
     lora: bool
-    exact: bool  # compute in float32 whatever the hardware has
     profiles: bool
     model: Model
     recipe: Recipe
     epochs: int
     seeds: list[int]
 
+    @property
+    def exact(self) -> bool:
+        """Whether to compute in float32 whatever the hardware has."""
+        return self.cache.dtype == "float32"
+
+
+class Sizes(Section):
+    """What the data sets of a model's shape."""
+
+    items: int  # real ones
+    users: int
+    categories: int
+    topics: int
+    regions: int
+    words: int
+    word_width: int
+
+
+class Trained(Section):
+    """What `train` says of its models."""
+
+    plan: TrainPlan
+    sizes: Sizes
+    compute_dtype: str
+    tables: str  # the hash of the tables that it read
+
 
 class EvaluatePlan(Section):
     protocol: str
-    train: TrainPlan
+
+
+class BaselinesPlan(Section):
+    pass
+
+
+class ReportPlan(Section):
+    settings: dict[str, Any]  # all of them, with no path
+    template: str  # the hash of the page's source

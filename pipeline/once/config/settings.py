@@ -81,6 +81,8 @@ LLM = Annotated[LocalLLM | OpenAILLM | ReleaseLLM, Field(discriminator="backend"
 class Encoder(Section):
     model: Text | None  # a hub id or a folder; None learns words from scratch
     revision: Text | None
+    depth: Count | None  # of a preset's model, so that planning needs no network
+    glove: Text | None  # a file of word vectors for words to start from
     cache_dtype: Literal["bfloat16", "float32"]
 
 
@@ -89,9 +91,33 @@ class Tune(Section):
     lora: bool
 
 
+Pooling = Literal["additive", "convolution", "self_attention", "fastformer", "transformer"]
+SEE_CANDIDATE = ("poly_attention", "local_activation", "behavior_sequence")
+
+
 class Model(Section):
-    history_encoder: Literal["additive"]
-    interaction: Literal["dot"]
+    name: Text
+    words: Pooling | None  # how `encoder: words` reads a text; None needs a language model
+    views: Literal["attend", "concatenate"]
+    history_encoder: Literal[
+        Pooling, "long_and_short_term", "poly_attention", "local_activation", "behavior_sequence"
+    ]
+    interaction: Literal["dot", "target_aware", "deep", "deep_and_cross", "inner_product"]
+
+    @property
+    def matches(self) -> bool:
+        """Whether one matrix product scores any items for a user."""
+        return self.interaction == "dot" and self.history_encoder not in SEE_CANDIDATE
+
+    @property
+    def user_vectors(self) -> int:
+        return {"poly_attention": 32, "behavior_sequence": 2}.get(self.history_encoder, 1)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.user_vectors > 1 and self.interaction not in ("target_aware", "deep"):
+            raise ValueError(f"{self.history_encoder} gives several vectors, which need target_aware or deep")
+        return self
 
 
 class Lora(Section):
@@ -101,6 +127,7 @@ class Lora(Section):
 
 
 class Recipe(Section):
+    name: Text
     lr: Positive
     lora_lr: Positive | None
     full_lr: Positive
@@ -111,8 +138,12 @@ class Recipe(Section):
     dropout: Share
     lora: Lora
     standardize: bool
+    fusion: Literal["attention", "mean"]
     temperature: Positive | None
+    word_lr: Positive | None
+    similarity_lr: Positive | None
     in_batch: bool
+    prefixes: bool
     item_id_lr: Positive | None
     residual_interests: bool
 
@@ -158,6 +189,17 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        model, recipe = self.model, self.recipe
+        if model.words is None and self.encoder.model is None:
+            raise ValueError("model: plmnr needs a language model. Choose an encoder other than words")
+        if self.encoder.glove and self.encoder.model:
+            raise ValueError("overrides.encoder.glove is for encoder: words")
+        if recipe.in_batch and not (model.matches or recipe.temperature):
+            raise ValueError(
+                "recipe.in_batch needs a recipe.temperature, or a model that scores by dot product"
+            )
+        if recipe.prefixes and not recipe.in_batch:
+            raise ValueError("recipe.prefixes needs recipe.in_batch. Set both to false, or both to true")
         summarized = self.summary_field if "cs" in self.augment.tasks else None
         if summarized and summarized not in self.fields:
             raise ValueError(

@@ -8,19 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from once import ranks
 from once.dire.backbone import Backbone
 from once.dire.packing import Packing
-from once.dire.states import INDEX, MANIFEST, VERSION, shard_name, to_stored
+from once.dire.states import INDEX, MANIFEST, VERSION, shard_pattern, write_shard
 from once.dire.trie import Trie
-from once.disk import atomic
 from once.errors import OnceError
+from once.formats import is_whole
+from once.hashing import file_digest
 from once.progress import progress
 from once.ragged import Ragged, split_by_cost
 
 SHARD_NODES = 32768  # enough work to pay for reading each layer's weights again
 PROBES = 2  # items of each shard that also go through the library's own attention
+WORKING_BYTES = 8 << 30  # of a GPU, left for the states and activations
 
 
 def write_cache(
@@ -30,10 +33,10 @@ def write_cache(
     *,
     frozen: int,
     dtype: str,
-    key: str,
+    key: str = "",
     shard_nodes: int = SHARD_NODES,
 ) -> None:
-    """Fill `folder`, keeping the shards that it already holds."""
+    """Fill `folder`, keeping the shards that it already holds. The ranks share the others."""
     longest = sequences.lengths.max(initial=0)
     if longest > backbone.architecture.longest:
         raise OnceError(
@@ -44,19 +47,31 @@ def write_cache(
     whole = Trie.build(sequences, causal=causal)
     groups = [whole.order[run] for run in split_by_cost(whole.added, shard_nodes)]
     tries = [Trie.build(sequences.take(group), causal=causal) for group in groups]
-    missing = {n: trie for n, trie in enumerate(tries) if not (folder / shard_name(n)).exists()}
-    total, left = (sum(len(trie.tokens) for trie in some) for some in (tries, missing.values()))
-    _check_disk(folder, left * backbone.architecture.width * getattr(torch, dtype).itemsize)
+    if ranks.rank() == 0:
+        for path in folder.glob("shard-*.npy"):
+            if not is_whole(path):
+                print(f"{path} is damaged, and will be computed again.")
+                path.unlink()
+    ranks.wait()
+    missing = [number for number in range(len(tries)) if not any(folder.glob(shard_pattern(number)))]
+    sizes = np.array([len(trie.tokens) for trie in tries])
+    _check_disk(folder, sizes[missing].sum() * backbone.architecture.width * getattr(torch, dtype).itemsize)
+    ranks.wait()
 
-    with progress("cache", total, "tokens", done=total - left) as bar:
-        for number, trie in missing.items():
-            shard = _Shard(backbone, trie)
-            for layer in range(frozen):
-                shard.advance(layer)
-                bar.update(len(trie.tokens) * (layer + 1) // frozen - len(trie.tokens) * layer // frozen)
-            states = shard.finish(normalize=frozen == backbone.architecture.depth)
-            with atomic(folder / shard_name(number)) as scratch:
-                np.save(scratch, to_stored(states, dtype))
+    kept: dict[int, nn.Module] = {}  # the layers that a GPU has room for; the others are read for each shard
+    with progress("cache", sizes[ranks.mine(missing)].sum(), "tokens") as bar:
+        for number in ranks.mine(missing):
+            shard = _Shard(backbone, tries[number])
+            for depth in range(frozen):
+                if depth not in kept and backbone.compute.free_bytes() > WORKING_BYTES:
+                    kept[depth] = backbone.layer(depth)
+                shard.advance(depth, kept.get(depth) or backbone.layer(depth))
+                bar.update(sizes[number] * (depth + 1) // frozen - sizes[number] * depth // frozen)
+            write_shard(folder, number, shard.finish(normalize=frozen == backbone.architecture.depth), dtype)
+            del shard  # before the next one takes its memory
+    ranks.wait()
+    if ranks.rank() > 0:
+        return
 
     pq.write_table(_index(groups, tries), folder / INDEX)
     manifest = {
@@ -64,11 +79,11 @@ def write_cache(
         "key": key,
         "frozen_layers": frozen,
         "causal": causal,
-        "opening": _opening(sequences),
         "width": backbone.architecture.width,
         "dtype": dtype,
         "compute_dtype": backbone.compute.dtype_name,
-        "shard_nodes": [len(trie.tokens) for trie in tries],
+        "shard_nodes": sizes.tolist(),
+        "index": file_digest(folder / INDEX),
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
 
@@ -78,10 +93,10 @@ class _Shard:
 
     def __init__(self, backbone: Backbone, trie: Trie) -> None:
         self.backbone, self.trie = backbone, trie
-        device = backbone.compute.device
+        device, budget = backbone.compute.device, backbone.compute.chunk_tokens(backbone.architecture.width)
         self.chunks = [
             Packing.build(trie.paths.take(run), causal=backbone.family.causal, device=device)
-            for run in split_by_cost(trie.paths.lengths, backbone.compute.chunk_tokens)
+            for run in split_by_cost(trie.paths.lengths, budget)
         ]
         self.rows = [torch.as_tensor(chunk.nodes, device=device) for chunk in self.chunks]
         depths = np.empty(len(trie.tokens), np.int64)
@@ -89,12 +104,12 @@ class _Shard:
         tokens, positions = (torch.as_tensor(x[None], device=device).long() for x in (trie.tokens, depths))
         self.states = backbone.embed(tokens, positions)[0]
 
-    def advance(self, number: int) -> None:
-        layer, before, after = self.backbone.layer(number), self.states, torch.empty_like(self.states)
+    def advance(self, number: int, layer: nn.Module) -> None:
+        before, after = self.states, torch.empty_like(self.states)
         for chunk, rows in zip(self.chunks, self.rows, strict=True):
             output = self.backbone.run(layer, before.index_select(0, rows)[None], chunk.positions, chunk)
             after.index_copy_(0, rows, output[0])
-        if not after.sum(dim=1, dtype=torch.float32).isfinite().all():
+        if not after.sum().isfinite():
             raise OnceError(f"Layer {number} of {self.backbone.folder} gave states that are not finite.")
         tolerance = 1e-3 if after.dtype == torch.float32 else 0.1
         for probe in np.linspace(0, len(self.trie.paths) - 1, PROBES, dtype=int):
@@ -121,12 +136,6 @@ def _index(groups: list[np.ndarray], tries: list[Trie]) -> pa.Table:
     return pa.table(
         {"shard": shard[place], "nodes": nodes.with_values(nodes.values.astype(np.int32)).to_arrow()}
     )
-
-
-def _opening(sequences: Ragged) -> int:
-    """How many tokens at the start are the same in every item."""
-    matrix = sequences.padded(-1)
-    return int(np.logical_and.accumulate((matrix == matrix[:1]).all(axis=0)).sum())
 
 
 def _check_disk(folder: Path, needed: int) -> None:

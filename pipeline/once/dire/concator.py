@@ -1,12 +1,15 @@
 """The natural concator: an item's fields as one sentence-like token sequence."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from once.errors import OnceError
-from once.ragged import Ragged
+from once.ragged import Array, Ragged
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
@@ -26,14 +29,24 @@ def concatenate(
     limits: Mapping[str, int],
     opening: str,
     marker: str,
-) -> Ragged:
-    """`opening`, then each field of `limits` that is not empty, behind its marker and cut to its limit."""
-    fields = [
-        [text and f" {marker.format(field=field)}{text}" for text in _cut(tokenizer, columns[field], limit)]
-        for field, limit in limits.items()
+) -> tuple[Ragged, Array]:
+    """`opening`, then each field of `limits` that is not empty, behind its marker and cut to its limit.
+
+    Also, for each item, how many tokens precede its own text.
+    """
+    markers = [f" {marker.format(field=field)}".rstrip() for field in limits]
+    fields = [_cut(tokenizer, columns[field], limit) for field, limit in limits.items()]
+    heads, texts = [], []
+    for row in zip(*fields, strict=True):
+        parts = [part for pair in zip(markers, row, strict=True) if pair[1] for part in pair]
+        heads.append(opening + "".join(parts[:1]))
+        texts.append(opening + "".join(parts))
+    sequences = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
+    starts = {head: tokenizer.encode(head).ids for head in set(heads)}
+    shared = [
+        sum(takewhile(bool, map(eq, starts[head], ids))) for head, ids in zip(heads, sequences, strict=True)
     ]
-    texts = [opening + "".join(parts) for parts in zip(*fields, strict=True)]
-    return Ragged.from_lists([encoding.ids for encoding in tokenizer.encode_batch_fast(texts)])
+    return Ragged.from_lists(sequences), np.array(shared, np.int32)
 
 
 def _cut(tokenizer: Tokenizer, texts: Sequence[str], limit: int) -> list[str]:

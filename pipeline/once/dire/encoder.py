@@ -1,76 +1,106 @@
-"""DIRE's content encoder: cached states, the tuned layers, projection and attention fusion."""
+"""DIRE's content encoders: an item's last hidden states, projected and fused into one vector."""
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
-from once.dire.packing import Packing
-from once.dire.states import States
+from once.device import to_device
+from once.dire.reader import Reader
 from once.models.bags import AdditiveAttention, Bags
-from once.ragged import Array, Ragged, split_by_cost
+from once.ragged import Array
 
-MEASURED_ITEMS = 512
+MEASURED_ITEMS, MEASURED_TOKENS_OF = 4096, 256  # items behind the principal axes, and the channels' scales
+SPREAD = 0.6  # of a standardised item vector's entries
 
 
-class DireEncoder(nn.Module):
-    """Items go through `top` in chunks of `chunk_tokens`. The first `kept_tokens` of a call keep their
-    activations; the rest are computed again in the backward pass, which gives the same gradient.
+def mean_state(states: Tensor, nodes: Bags) -> Tensor:
+    return nodes.mean(states.float())
+
+
+@torch.no_grad()
+def measure_channels(reader: Reader, items: Array) -> tuple[Tensor, Tensor]:
+    """The mean of each channel of the last hidden states, and one over its spread, on some of `items`.
+
+    An LLM's states share a large mean and a few huge channels, which drown what tells items apart.
     """
+    with reader.compute.autocast():
+        states, nodes = reader.last_states(_some(items, MEASURED_TOKENS_OF))
+    tokens = states.float().index_select(0, nodes.index)
+    scale = 1 / (tokens.std(dim=0) + 1e-6) if len(tokens) > 1 else tokens.new_ones(tokens.shape[1])
+    return reader(_some(items, MEASURED_ITEMS), mean_state), scale
 
+
+class DireEncoder(nn.Module, ABC):
     mean: Tensor
     scale: Tensor
 
-    def __init__(
-        self, *, states: States, top: nn.Module | None, width: int, chunk_tokens: int, kept_tokens: int
-    ) -> None:
+    def __init__(self, *, reader: Reader, width: int) -> None:
         super().__init__()
-        self.states, self.top = states, top
-        self.chunk_tokens, self.kept_tokens = chunk_tokens, kept_tokens
-        self.projection = nn.Linear(states.width, width)
-        self.fusion = AdditiveAttention(width=width)
-        self.register_buffer("mean", torch.zeros(states.width))
-        self.register_buffer("scale", torch.ones(states.width))
-        self.unpooled = 0  # tokens at each item's start that the fusion leaves out
+        self.reader, self.projection = reader, nn.Linear(reader.states.width, width)
+        self.register_buffer("mean", torch.zeros(reader.states.width))
+        self.register_buffer("scale", torch.ones(reader.states.width))
+
+    @abstractmethod
+    def forward(self, items: Array, targets: Array | None = None) -> Tensor:
+        """`[N, D]`. A training step also says which of `items` are candidates."""
 
     @torch.no_grad()
     def standardize(self, items: Array) -> None:
-        """Centre and scale each channel of the last hidden states, as measured on some of `items`.
-
-        An LLM's states share a large mean and a few huge channels, which drown what tells items apart.
-        So does the opening that all items share, which is no longer pooled.
-        """
+        """Centre and scale the states, and start the projection on the principal axes of `items`."""
         self.eval()
-        self.unpooled = self.states.opening
-        states, rows = self.last_states(self.states.paths.take(items[:: -(-len(items) // MEASURED_ITEMS)]))
-        pooled = states[rows.values[rows.columns >= self.unpooled]].float()
-        if len(pooled) > 1:
-            self.mean, self.scale = pooled.mean(dim=0), 1 / (pooled.std(dim=0) + 1e-6)
-        nn.init.orthogonal_(self.projection.weight)
+        vectors, self.scale = measure_channels(self.reader, items)
+        self.mean = vectors.mean(dim=0)
+        centred = ((vectors - self.mean) * self.scale).cpu()
+        axes = torch.linalg.svd(centred, full_matrices=False).Vh[: self.projection.out_features]
+        self.projection.weight[: len(axes)] = axes * SPREAD / ((centred @ axes.T).std() + 1e-6)
         nn.init.zeros_(self.projection.bias)
 
-    def forward(self, items: Array) -> Tensor:
-        paths = self.states.paths.take(items)
-        order = np.argsort(paths.values[paths.offsets[1:] - 1])  # trie order, so that a chunk shares most
-        vectors, tokens = [], 0
-        for run in split_by_cost(paths.lengths[order], self.chunk_tokens):
-            chunk = paths.take(order[run])
-            tokens += len(chunk.values)
-            if torch.is_grad_enabled() and tokens > self.kept_tokens:
-                # The tensor argument tells `checkpoint` which device's dropout state to restore.
-                vectors.append(checkpoint(self._encode, chunk, self.mean, use_reentrant=False))
-            else:
-                vectors.append(self._encode(chunk, self.mean))
-        return torch.cat(vectors).index_select(0, torch.as_tensor(np.argsort(order), device=self.mean.device))
+    def project(self, states: Tensor) -> Tensor:
+        """Equation 3."""
+        return self.projection((states - self.mean) * self.scale)
 
-    def last_states(self, paths: Ragged) -> tuple[Tensor, Ragged]:
-        """The distinct nodes' last hidden states, and each path as rows of those."""
-        packing = Packing.build(paths, causal=self.states.causal, device=self.mean.device)
-        states = self.states.gather(packing.nodes).to(self.mean.device).float()
-        return states if self.top is None else self.top(states, packing), packing.paths
 
-    def _encode(self, paths: Ragged, mean: Tensor) -> Tensor:
-        states, rows = self.last_states(paths)
-        projected = self.projection((states - mean) * self.scale)  # equation 3
-        pooled = rows.where(rows.columns >= self.unpooled)
-        return self.fusion(projected, Bags.of(pooled, mean.device))  # equation 4
+class AttentionFusion(DireEncoder):
+    """The paper's: each token is projected, and additive attention pools them (equation 4)."""
+
+    def __init__(self, *, reader: Reader, width: int) -> None:
+        super().__init__(reader=reader, width=width)
+        self.fusion = AdditiveAttention(width=width)
+
+    def forward(self, items: Array, targets: Array | None = None) -> Tensor:
+        return self.reader(items, lambda states, nodes: self.fusion(self.project(states), nodes))
+
+
+class MeanFusion(DireEncoder):
+    """The mean state is projected. It is remembered, so that a step seldom runs the language model.
+
+    With no tuned layer, an item is read once. With some, a step reads its candidates, and takes the items
+    of its histories as they were last read, which is at most an epoch ago.
+    """
+
+    memory: Tensor
+
+    def __init__(self, *, reader: Reader, width: int) -> None:
+        super().__init__(reader=reader, width=width)
+        shape, tuned = (len(reader.states.paths), reader.states.width), reader.top is not None
+        self.register_buffer("memory", torch.zeros(shape), persistent=tuned)
+        self._read = np.zeros(shape[0], bool)
+
+    def forward(self, items: Array, targets: Array | None = None) -> Tensor:
+        if self.reader.top is None:
+            fresh, self._read[items] = items[~self._read[items]], True
+        else:
+            fresh = items if targets is None else targets
+        device = self.memory.device
+        states = self.memory.index_select(0, to_device(items, device))
+        if len(fresh):
+            read = self.reader(fresh, mean_state)
+            self.memory.index_copy_(0, to_device(fresh, device), read.detach())
+            states = states.index_copy(0, to_device(np.searchsorted(items, fresh), device), read)
+        return self.project(states)
+
+
+def _some(items: Array, most: int) -> Array:
+    return items[:: -(-len(items) // most)]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from once.device import to_device
 from once.ragged import Array, Ragged
 
 BUCKET_WIDTH = 8  # lengths that round up to the same multiple of this share a bucket
@@ -44,29 +45,32 @@ class Packing:
             real = index >= 0
             owners[index[real]] = slots + np.flatnonzero(real)
             slots += index.size
-            mask = None if causal else torch.as_tensor(real[:, None, None], device=device)
-            buckets.append(Bucket(torch.as_tensor(index.clip(0), device=device), mask))
-        positions = torch.as_tensor(paths.columns[first][None], device=device)
-        return Packing(nodes, paths, positions, buckets, torch.as_tensor(owners, device=device))
+            mask = None if causal else to_device(real[:, None, None], device)
+            buckets.append(Bucket(to_device(index.clip(0), device), mask))
+        positions = to_device(paths.columns[first][None], device)
+        return Packing(nodes, paths, positions, buckets, to_device(owners, device))
 
     def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
         """From three `[1, heads, nodes, head width]` to `[1, nodes, heads, head width]`."""
-        packed = [part[0].transpose(0, 1).contiguous() for part in (query, key, value)]
+        # On a CPU, short sequences are quicker in float32: threefold, with the backward pass.
+        dtype = torch.float32 if value.device.type == "cpu" else value.dtype
+        packed = [part[0].transpose(0, 1).to(dtype).contiguous() for part in (query, key, value)]
         outputs = []
         for bucket in self.buckets:
             q, k, v = (
                 part.index_select(0, bucket.index.flatten()).unflatten(0, bucket.index.shape).transpose(1, 2)
                 for part in packed
             )
-            output = scaled_dot_product_attention(
-                q,
-                k,
-                v,
-                attn_mask=bucket.mask,
-                is_causal=bucket.mask is None,
-                dropout_p=options["dropout"],
-                scale=options["scaling"],
-                enable_gqa=q.shape[1] != k.shape[1],
-            )
-            outputs.append(output.transpose(1, 2).flatten(0, 1))
+            with torch.autocast("cpu", enabled=False):
+                output = scaled_dot_product_attention(
+                    q,
+                    k,
+                    v,
+                    attn_mask=bucket.mask,
+                    is_causal=bucket.mask is None,
+                    dropout_p=options["dropout"],
+                    scale=options["scaling"],
+                    enable_gqa=q.shape[1] != k.shape[1],
+                )
+            outputs.append(output.transpose(1, 2).flatten(0, 1).to(value.dtype))
         return torch.cat(outputs).index_select(0, self.owners)[None]

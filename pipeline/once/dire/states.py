@@ -1,5 +1,6 @@
 """The hidden-state cache on disk: NumPy shards of trie nodes, a Parquet index and a manifest."""
 
+import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,10 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
+from once.device import DTYPES, send, staging
 from once.errors import OnceError
+from once.formats import is_whole, require_version, write_named
+from once.hashing import file_digest
 from once.ragged import Array, Ragged
 
 VERSION = 1
@@ -17,13 +21,19 @@ INDEX = "index.parquet"
 MANIFEST = "manifest.json"
 
 
-def shard_name(number: int) -> str:
-    return f"shard-{number:05}.npy"
+def shard_pattern(number: int) -> str:
+    """A shard's name ends in the hash of its content."""
+    return f"shard-{number:05}-*.npy"
 
 
-def to_stored(states: Tensor, dtype: str) -> Array:
+def write_shard(folder: Path, number: int, states: Tensor, dtype: str) -> None:
+    buffer = io.BytesIO()
+    np.save(buffer, _bits(states.to("cpu", DTYPES[dtype])))
+    write_named(folder, shard_pattern(number), buffer.getbuffer())
+
+
+def _bits(states: Tensor) -> Array:
     """NumPy has no bfloat16, so its bits are kept as uint16. Float16 is too narrow for an LLM's states."""
-    states = states.to("cpu", getattr(torch, dtype))
     return (states.view(torch.uint16) if states.dtype == torch.bfloat16 else states).numpy()
 
 
@@ -35,34 +45,42 @@ class States:
         manifests = [json.loads((folder / MANIFEST).read_bytes()) for folder in folders]
         paths = []
         for folder, manifest in zip(folders, manifests, strict=True):
-            if manifest["version"] > VERSION:
-                raise OnceError(f"{folder} was written by a newer release of once. Upgrade to read it.")
+            require_version(manifest["version"], VERSION, folder)
+            if file_digest(folder / INDEX) != manifest["index"]:
+                raise _damaged(folder / INDEX)
             starts = sum(map(len, self._shards)) + np.cumsum([0, *manifest["shard_nodes"]])
             index = pq.read_table(folder / INDEX)
             nodes = Ragged.from_arrow(index["nodes"])
             paths.append(nodes.with_values(nodes.values + starts[index["shard"].to_numpy()][nodes.rows]))
-            self._shards += [_map(folder / shard_name(n)) for n in range(len(manifest["shard_nodes"]))]
+            self._shards += [_map(folder, number) for number in range(len(manifest["shard_nodes"]))]
         self.paths = Ragged.stack(paths)
         self.frozen_layers: int = manifests[0]["frozen_layers"]
         self.width: int = manifests[0]["width"]
         self.causal: bool = manifests[0]["causal"]
-        self.opening: int = manifests[0]["opening"]
+        self.dtype = DTYPES[manifests[0]["dtype"]]
         self._starts = np.cumsum([0, *map(len, self._shards)])
 
-    def gather(self, nodes: Array) -> Tensor:
+    def gather(self, nodes: Array, device: torch.device) -> Tensor:
         """`[nodes, width]` in the stored dtype. `nodes` must ascend."""
         edges = np.searchsorted(nodes, self._starts)
-        rows = np.empty((len(nodes), self.width), self._shards[0].dtype)
+        staged = staging((len(nodes), self.width), self.dtype, device)
         for n in np.flatnonzero(np.diff(edges)):
             run = slice(edges[n], edges[n + 1])
-            rows[run] = self._shards[n][nodes[run] - self._starts[n]]
-        states = torch.from_numpy(rows)
-        return states.view(torch.bfloat16) if states.dtype == torch.uint16 else states
+            # Under any other mode, NumPy copies the rows twice.
+            self._shards[n].take(nodes[run] - self._starts[n], axis=0, out=_bits(staged)[run], mode="clip")
+        return send(staged, device)
 
 
-def _map(path: Path) -> Array:
+def _map(folder: Path, number: int) -> Array:
     """Read-only: the file is a hard link into DVC's cache."""
-    try:
-        return np.asarray(np.load(path, mmap_mode="r"))
-    except (ValueError, EOFError) as error:
-        raise OnceError(f"{path} is damaged ({error}). Run `dvc repro -f -s cache`.") from error
+    path = next(folder.glob(shard_pattern(number)), folder / shard_pattern(number))
+    if not path.exists() or not is_whole(path):
+        raise _damaged(path)
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def _damaged(path: Path) -> OnceError:
+    return OnceError(
+        f"{path} is damaged or missing. Delete it and its copy in .dvc/cache (`find . -samefile` lists "
+        f"both), then run `dvc pull` or `dvc repro -f -s {path.parent.name}`."
+    )

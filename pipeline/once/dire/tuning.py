@@ -1,10 +1,12 @@
 """The top layers of a language model, tuned through LoRA or in full."""
 
 from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from once.dire.backbone import Backbone
 from once.dire.packing import Packing
+from once.models.dropout import Dropout
 
 
 class TopLayers(nn.Module):
@@ -20,6 +22,10 @@ class TopLayers(nn.Module):
         targets = list(self.backbone.family.lora_targets)
         config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)  # type: ignore[arg-type]
         inject_adapter_in_model(config, self)
+        for module in self.modules():
+            if isinstance(module, LoraLayer):
+                module.cast_input_dtype_enabled = False  # autocast would only cast it back
+                module.lora_dropout["default"] = Dropout(dropout)
         for parameter in self.parameters():
             if parameter.requires_grad:
                 parameter.data = parameter.data.float()

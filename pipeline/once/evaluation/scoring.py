@@ -1,31 +1,55 @@
-"""Score impressions from item vectors that were computed once."""
+"""Score candidates from item vectors that were computed once."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from once import ranks
+from once.device import to_device
 from once.errors import OnceError
 from once.models.bags import Bags
 from once.models.recommender import Recommender
-from once.ragged import Array, split_by_cost
+from once.ragged import Array, Ragged, split_by_cost
 from once.training.impressions import Impressions
+from once.training.readers import Readers, distinct, positions
 
-SLOTS_PER_CALL = 16384
+VALUES_PER_CALL = 1 << 22  # in the largest tensor of a call
+
+
+def score(recommender: Recommender, table: Tensor, items: Array, impressions: Impressions) -> Array:
+    """A score for each candidate. `table` holds the vectors of `items`, which ascend."""
+    categories = impressions.additions.categories[items]
+    return score_readers(recommender, table, items, categories, impressions.readers, impressions.candidates)
 
 
 @torch.no_grad()
-def score(recommender: Recommender, table: Tensor, items: Array, impressions: Impressions) -> Array:
-    """A score for each candidate. `table` holds the vectors of `items`, which ascend."""
+def score_readers(
+    recommender: Recommender,
+    table: Tensor,
+    items: Array,
+    categories: Array,
+    readers: Readers,
+    candidates: Ragged,
+) -> Array:
+    """The ranks share the readers."""
     recommender.eval()
-    scores = []
-    for rows in split_by_cost(impressions.candidates.lengths, SLOTS_PER_CALL):
-        candidates = impressions.candidates.take(rows)
-        needed = np.union1d(impressions.history.take(rows).values, candidates.values)
-        part = table.index_select(0, torch.as_tensor(np.searchsorted(items, needed), device=table.device))
-        users = recommender.user_vectors(part, impressions.users(rows, needed, table.device))
-        own = Bags.of(candidates.with_values(np.searchsorted(needed, candidates.values)), table.device)
-        scores.append(recommender.interaction(users, part, own))
-    result = torch.cat(scores).cpu().numpy()
+    device, scores = table.device, table.new_zeros(len(candidates.values))
+    clicks = readers.history.lengths + 1
+    # A history encoder that looks at the candidate holds a whole history for each.
+    each = recommender.history_encoder.sees_candidate
+    costs = candidates.lengths * clicks if each else candidates.lengths + clicks
+    for rows in ranks.mine(split_by_cost(costs * table.shape[1], VALUES_PER_CALL)):
+        some, own = readers.take(rows), candidates.take(rows)
+        needed = distinct(some.history.values, own.values)
+        held = positions(needed, items)
+        scored = recommender(
+            table.index_select(0, to_device(held, device)),
+            to_device(categories[held], device),
+            some.on(device, needed),
+            Bags.of(own.with_values(positions(own.values, needed)), device),
+        )
+        scores[candidates.offsets[rows[0]] : candidates.offsets[rows[-1] + 1]] = scored.scores
+    result = ranks.summed(scores).cpu().numpy()
     if not np.isfinite(result).all():
         raise OnceError("Some scores are not finite: training diverged. Lower overrides.recipe.lr.")
     return result

@@ -14,10 +14,13 @@ SAMPLES = 5
 
 
 def audit(
-    job: Job, outcomes: Sequence[Outcome], replies: Collection[Reply], items: pl.DataFrame
+    job: Job,
+    table: pl.DataFrame,
+    outcomes: Sequence[Outcome],
+    replies: Collection[Reply],
+    items: pl.DataFrame,
 ) -> dict[str, object]:
     """Tokens and dollars are what the replies cost when they were first asked for, by anyone."""
-    table = job.table(outcomes)
     answered = [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
     return {
         "rows": len(outcomes),

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from once.errors import OnceError
+from once.formats import require_version
 from once.genre.questions import Reply
 from once.home import exclusive, home
 
@@ -66,8 +67,7 @@ def open_journal() -> Iterator[Journal]:
         with closing(sqlite3.connect(path, timeout=120)) as connection:
             with exclusive("journal", quiet=True):
                 version = connection.execute("PRAGMA user_version").fetchone()[0]
-                if version > VERSION:
-                    raise OnceError(f"{path} was written by a newer release of once. Upgrade to read it.")
+                require_version(version, VERSION, path)
                 if version == 0:
                     connection.executescript(SCHEMA)
             connection.execute("PRAGMA synchronous = NORMAL")  # a commit outlives the process, with no fsync

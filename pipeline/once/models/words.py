@@ -1,69 +1,74 @@
-"""NAML's own content encoder (Wu et al. 2019), learnt from scratch."""
+"""The word-level content encoder, learnt from scratch or started from pretrained word vectors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from once import ranks
 from once.data.schema import LABEL_FIELDS
 from once.models.bags import AdditiveAttention, Bags
+from once.models.dropout import Dropout
 from once.ragged import Array, Ragged
 
 
-class TextView(nn.Module):
-    """A convolution over three words, then attention over the words."""
-
-    def __init__(self, *, width: int, dropout: float) -> None:
-        super().__init__()
-        self.convolution = nn.Linear(3 * width, width)
-        self.dropout = nn.Dropout(dropout)
-        self.attention = AdditiveAttention(width=width)
-
-    def forward(self, embedding: nn.Embedding, words: Ragged) -> Tensor:
-        device, slots = embedding.weight.device, np.arange(len(words.values))
-        vectors = self.dropout(embedding(torch.tensor(words.values, device=device)))
-        # Beyond either end of a text, the window reads an added row of zeros.
-        before = np.where(words.columns == 0, len(slots), slots - 1)
-        after = np.where(words.columns == words.lengths[words.rows] - 1, len(slots), slots + 1)
-        windows = torch.as_tensor(np.stack([before, slots, after], axis=1).ravel(), device=device)
-        context = nn.functional.pad(vectors, (0, 0, 0, 1)).index_select(0, windows)
-        features = self.convolution(context.view(-1, self.convolution.in_features)).relu()
-        return self.attention(self.dropout(features), Bags.of(words.with_values(slots), device))
-
-
-class LabelView(nn.Module):
+class Label(nn.Module):
     """A category's embedding through a dense layer."""
 
     def __init__(self, *, width: int) -> None:
         super().__init__()
         self.dense = nn.Linear(width, width)
 
-    def forward(self, embedding: nn.Embedding, words: Ragged) -> Tensor:
-        return self.dense(Bags.of(words, embedding.weight.device).mean(embedding.weight)).relu()
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        return self.dense(bags.mean(table)).relu() * ~bags.empty[:, None]
 
 
 class WordEncoder(nn.Module):
-    """One view for each field, and attention over the views that an item has."""
+    """One view for each field. NAML attends over the views that an item has; LSTUR concatenates them."""
 
-    def __init__(self, *, fields: Mapping[str, Ragged], vocabulary: int, width: int, dropout: float) -> None:
+    def __init__(
+        self,
+        *,
+        fields: Mapping[str, Ragged],
+        text_view: Callable[[], nn.Module],
+        concatenate: bool,
+        vocabulary: int,
+        word_width: int,
+        width: int,
+        dropout: float,
+        device: torch.device,
+    ) -> None:
         super().__init__()
-        self.fields = fields
-        self.embedding = nn.Embedding(vocabulary, width)
+        self.fields, self.dropout, self.device = fields, Dropout(dropout), device
+        self.embedding = nn.Embedding(vocabulary, word_width)
         nn.init.normal_(self.embedding.weight, std=0.1)
+        self.resize = nn.Identity() if word_width == width else nn.Linear(word_width, width, bias=False)
         self.views = nn.ModuleList(
-            LabelView(width=width) if name in LABEL_FIELDS else TextView(width=width, dropout=dropout)
-            for name in fields
+            Label(width=width) if name in LABEL_FIELDS else text_view() for name in fields
         )
-        self.attention = AdditiveAttention(width=width)
+        self.merge = nn.Linear(len(fields) * width, width) if concatenate else AdditiveAttention(width=width)
 
-    def forward(self, items: Array) -> Tensor:
-        words = [field.take(items) for field in self.fields.values()]
-        views = torch.cat(
-            [view(self.embedding, field).float() for view, field in zip(self.views, words, strict=True)]
-        )
+    @torch.no_grad()
+    def start_from(self, vectors: Tensor) -> None:
+        """`vectors` has a row for each word, which is NaN where the word has none."""
+        known = vectors[:, :1].isfinite()
+        nn.init.normal_(self.embedding.weight, std=float(vectors[known[:, 0]].square().mean().sqrt()))
+        self.embedding.weight.copy_(torch.where(known, vectors, self.embedding.weight))
+
+    def forward(self, items: Array, targets: Array | None = None) -> Tensor:
+        return ranks.spread(self._encode, items)
+
+    def _encode(self, items: Array) -> Tensor:
+        device, words = self.device, [field.take(items) for field in self.fields.values()]
+        views = []
+        for view, bags in zip(self.views, (Bags.of(field, device) for field in words), strict=True):
+            vectors = self.resize(self.dropout(self.embedding.weight.index_select(0, bags.index)))
+            views.append(view(vectors, bags.of_slots()))
+        if isinstance(self.merge, nn.Linear):
+            return self.merge(torch.cat(views, dim=1))
         present = np.stack([field.lengths > 0 for field in words], axis=1)
-        rows = np.arange(len(views)).reshape(len(words), len(items)).T
-        return self.attention(
-            views, Bags.of(Ragged.from_lengths(rows[present], present.sum(1)), views.device)
+        rows = np.arange(present.size).reshape(len(words), len(items)).T
+        return self.merge(
+            torch.cat(views), Bags.of(Ragged.from_lengths(rows[present], present.sum(1)), device)
         )

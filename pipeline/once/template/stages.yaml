@@ -2,7 +2,7 @@
 # its code. Every other stage depends on its own file and on data, so an edit re-runs only what it affects.
 stages:
   plan:
-    cmd: python -m once_stages plan
+    cmd: "python -m once_stages plan  # not found? Activate the virtual environment that has once"
     always_changed: true  # the code, the raw files and the models may all lie outside the workspace
     params:
     - params.yaml:
@@ -100,19 +100,45 @@ stages:
     - data/cache_synthetic
     outs:
     - data/train
+  baselines:
+    cmd: python -m once_stages baselines
+    deps:
+    - data/plan/baselines.json
+    - data/ingest
+    - data/tokenize/tokens.parquet
+    - data/cache
+    outs:
+    - data/baselines
   evaluate:
     cmd: python -m once_stages evaluate
     deps:
     - data/plan/evaluate.json
     - data/ingest
     - data/profile/profiles.parquet
-    - data/tokenize_synthetic
+    - data/tokenize_synthetic/items.parquet
     - data/train
+    - data/baselines
     outs:
     - data/evaluate
     metrics:
     - metrics.json:
         cache: false
+  report:
+    cmd: python -m once_stages report
+    deps:
+    - data/plan/report.json
+    - data/ingest
+    - data/summarize
+    - data/profile
+    - data/generate
+    - data/chain
+    - data/tokenize
+    - data/tokenize_synthetic
+    - data/train
+    - data/evaluate
+    - metrics.json
+    outs:
+    - data/report
 plots:
 - data/train/validation_auc:
     x: epoch

@@ -3,38 +3,46 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TypedDict
 
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.optim import Optimizer
 
-from once.disk import atomic
+from once import ranks
 from once.training.network import Network
+from once.weights import read_weights, write_weights
+
+
+class Point(TypedDict):
+    epoch: int
+    loss: float | None
+    validation_auc: float
 
 
 @dataclass
 class Position:
-    step: int = 0  # within the epoch that follows the last of `curve`
+    epoch: int = 0  # how many are finished
+    step: int = 0  # within the next
     loss: float = 0.0  # summed over those steps
-    curve: list[dict[str, float]] = field(default_factory=list)
+    curve: list[Point] = field(default_factory=list)
 
 
 def save(
     path: Path, network: Network, optimizer: Optimizer, best: dict[str, Tensor], position: Position
 ) -> None:
-    groups = {"now": network.learnt(), "best": best, **optimizer.state_dict()["state"]}
-    tensors = {f"{group}/{name}": tensor for group, part in groups.items() for name, tensor in part.items()}
-    with atomic(path) as scratch:
-        save_file(tensors, scratch, {"position": json.dumps(asdict(position))})
+    if ranks.rank() == 0:
+        groups = {"now": network.changing(), "best": best, **optimizer.state_dict()["state"]}
+        tensors = {f"{group}/{name}": value for group, part in groups.items() for name, value in part.items()}
+        write_weights(path, tensors, json.dumps(asdict(position)))
 
 
 def restore(path: Path, network: Network, optimizer: Optimizer) -> tuple[dict[str, Tensor], Position]:
     """Load the network and the optimizer in place, and return the best weights so far and the position."""
     if not path.exists():
         return {}, Position()
+    tensors, position = read_weights(path, remedy="Delete it, and that seed's training starts over.")
     groups: dict[str, dict[str, Tensor]] = {"best": {}}
-    for key, tensor in load_file(path).items():
+    for key, tensor in tensors.items():
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = tensor.clone()
     network.load_state_dict(groups.pop("now"), strict=False)
@@ -42,4 +50,4 @@ def restore(path: Path, network: Network, optimizer: Optimizer) -> tuple[dict[st
     optimizer.load_state_dict(
         optimizer.state_dict() | {"state": {int(n): part for n, part in groups.items()}}
     )
-    return best, Position(**json.loads(safe_open(path, "pt").metadata()["position"]))
+    return best, Position(**json.loads(position))

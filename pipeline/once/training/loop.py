@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 from torch.optim import Optimizer
 
+from once import ranks
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.scoring import score
 from once.hashing import derive_seed
 from once.progress import progress
 from once.training import checkpoint
+from once.training.checkpoint import Point, Position
 from once.training.impressions import Impressions
 from once.training.network import Network
+from once.training.readers import distinct
 from once.training.sampling import Sampler
 
 CHECKPOINT_SECONDS = 60.0
@@ -24,24 +28,44 @@ def fit(
     optimizer: Optimizer,
     sampler: Sampler,
     *,
-    train: Impressions,
     validation: Impressions,
     epochs: int,
     patience: int,
-    in_batch: bool,
     resume: Path,
-) -> list[dict[str, float]]:
-    """Leave `network` with its best epoch's weights, and return the curve."""
+) -> list[Point]:
+    """Leave `network` with its best epoch's weights, and return the curve.
+
+    A model that works untrained is validated at epoch 0 too, so that training can only add to it.
+    """
     best, at = checkpoint.restore(resume, network, optimizer)
-    saved, items = time.monotonic(), validation.items()
-    done = len(at.curve) * sampler.steps + at.step
+    model, items, saved = parallel(network), validation.items(), time.monotonic()
+    remembers = "content.memory" in network.changing()
+    if remembers:  # then reading the training items for validation also renews its memory of them
+        items = distinct(items, sampler.impressions.items())
+
+    def validate(epoch: int, loss: float | None) -> None:
+        nonlocal at, best
+        scores = score(network.recommender, network.encode(items), items, validation)
+        auc = float(np.nanmean(ranking_metrics(validation.labels, scores)["auc"]))
+        if all(auc > point["validation_auc"] for point in at.curve):
+            best = {name: tensor.clone() for name, tensor in network.learnt().items()}
+        at = Position(epoch, curve=[*at.curve, Point(epoch=epoch, loss=loss, validation_auc=auc)])
+        checkpoint.save(resume, network, optimizer, best, at)
+
+    starting = at == Position()
+    if starting and network.recommender.similarity:
+        validate(0, None)
+    elif starting and remembers:
+        network.encode(items)
+
+    done = at.epoch * sampler.steps + at.step
     with progress(f"train, seed {sampler.seed}", epochs * sampler.steps, "steps", done) as bar:
-        while (epoch := len(at.curve)) < epochs and _epochs_since_best(at.curve) < patience:
+        while at.epoch < epochs and _epochs_since_best(at.curve) < patience:
             network.train()
-            total = torch.tensor(at.loss, device=network.compute.device)
+            total = torch.tensor(at.loss, device=network.device)
             for step in range(at.step, sampler.steps):
-                torch.manual_seed(derive_seed(sampler.seed, "dropout", epoch, step))
-                loss = network.loss(train, sampler.batch(epoch, step), in_batch=in_batch)
+                seed_dropout(derive_seed(sampler.seed, "dropout", at.epoch, step), network.device)
+                loss = model(sampler.batch(at.epoch, step))
                 loss.backward()
                 optimizer.step()
                 optimizer.zero_grad()
@@ -51,18 +75,23 @@ def fit(
                     at.step, at.loss = step + 1, total.item()
                     checkpoint.save(resume, network, optimizer, best, at)
                     saved = time.monotonic()
-
-            scores = score(network.recommender, network.encode(items), items, validation)
-            auc = float(np.nanmean(ranking_metrics(validation.labels, scores)["auc"]))
-            point = {"epoch": epoch + 1, "loss": total.item() / sampler.steps, "validation_auc": auc}
-            at = checkpoint.Position(curve=[*at.curve, point])
-            if _epochs_since_best(at.curve) == 0:
-                best = {name: tensor.clone() for name, tensor in network.learnt().items()}
-            checkpoint.save(resume, network, optimizer, best, at)
-            bar.set_postfix(epoch=epoch + 1, validation_auc=f"{auc:.4f}")
+            validate(at.epoch + 1, total.item() / sampler.steps)
+            bar.set_postfix(epoch=at.epoch, validation_auc=f"{at.curve[-1]['validation_auc']:.4f}")
     network.load_state_dict(best, strict=False)
     return at.curve
 
 
-def _epochs_since_best(curve: list[dict[str, float]]) -> int:
-    return len(curve) - 1 - int(np.argmax([point["validation_auc"] for point in curve])) if curve else 0
+def parallel(network: Network) -> nn.Module:
+    if ranks.count() == 1:
+        return network
+    return nn.parallel.DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=True)
+
+
+def seed_dropout(seed: int, device: torch.device) -> None:
+    """On a CPU, `torch.manual_seed` takes a tenth of a small step to look for other devices."""
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+
+
+def _epochs_since_best(curve: list[Point]) -> int:
+    aucs = [point["validation_auc"] for point in curve if point["epoch"]]
+    return len(aucs) - 1 - int(np.argmax(aucs)) if aucs else 0

@@ -3,28 +3,30 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from once.device import Compute
+from once.device import to_device
 from once.models.bags import Bags
 from once.models.recommender import Recommender
 from once.ragged import Array, Ragged
-from once.training.impressions import Impressions
+from once.training.readers import distinct, positions
 from once.training.sampling import Batch
 
-ITEMS_PER_CALL = 4096
+ITEMS_PER_CALL = 8192
 
 
 class Network(nn.Module):
-    def __init__(self, *, content: nn.Module, recommender: Recommender, compute: Compute) -> None:
-        """`content` maps an array of item numbers to `[N, D]`."""
+    def __init__(self, *, content: nn.Module, recommender: Recommender, categories: Array) -> None:
+        """`content` maps item numbers to `[N, D]`. `categories` has a number for each item."""
         super().__init__()
-        self.content, self.recommender, self.compute = content, recommender, compute
+        self.content, self.recommender, self.categories = content, recommender, categories
 
-    def item_table(self, items: Array) -> Tensor:
-        with self.compute.autocast():
-            content = self.content(items)
-        return self.recommender.item_table(content, torch.as_tensor(items, device=self.compute.device))
+    @property
+    def device(self) -> torch.device:
+        return self.recommender.newcomer.device
+
+    def item_table(self, items: Array, targets: Array | None = None) -> Tensor:
+        return self.recommender.item_table(self.content(items, targets), to_device(items, self.device))
 
     @torch.no_grad()
     def encode(self, items: Array) -> Tensor:
@@ -33,34 +35,37 @@ class Network(nn.Module):
         runs = range(0, len(items), ITEMS_PER_CALL)
         return torch.cat([self.item_table(items[start : start + ITEMS_PER_CALL]) for start in runs])
 
-    def loss(self, impressions: Impressions, batch: Batch, *, in_batch: bool) -> Tensor:
-        """Cross-entropy of each click against its negatives. Each distinct item is encoded once."""
-        device = self.compute.device
-        items = np.union1d(impressions.history.take(batch.rows).values, batch.candidates)
-        table = self.item_table(items)
-        users = self.recommender.user_vectors(table, impressions.users(batch.rows, items, device))
-        slots = np.searchsorted(items, batch.candidates)
-        own = Bags.of(Ragged.from_lengths(slots.ravel(), np.full(len(slots), slots.shape[1])), device)
-        logits = self.recommender.interaction(users, table, own).view(slots.shape)
-        if in_batch:
-            others = table.index_select(0, torch.as_tensor(slots[:, 0], device=device))
-            liked = torch.as_tensor(_liked(impressions, batch), device=device)
-            shared = self.recommender.interaction.all_pairs(users, others).masked_fill(liked, -torch.inf)
-            logits = torch.cat([logits, shared], dim=1)
-        return cross_entropy(logits, logits.new_zeros(len(logits), dtype=torch.long))
+    def forward(self, batch: Batch) -> Tensor:
+        """The loss. Each distinct item is encoded once."""
+        device, recommender = self.device, self.recommender
+        targets = distinct(batch.candidates, *(contest.targets for contest in batch.contests))
+        items = distinct(batch.readers.history.values, targets)
+        table = self.item_table(items, targets)
+
+        slots, counts = positions(batch.candidates, items), np.zeros(len(batch.readers.user), int)
+        counts[: len(slots)] = slots.shape[1]
+        candidates = Bags.of(Ragged.from_lengths(slots.ravel(), counts), device)
+        categories = to_device(self.categories[items], device)
+        scored = recommender(table, categories, batch.readers.on(device, items), candidates)
+        logits = scored.scores.view(slots.shape)
+        if recommender.interaction.pointwise and not recommender.similarity:
+            clicked = (torch.arange(logits.shape[1], device=device) == 0).float().expand_as(logits)
+            loss = binary_cross_entropy_with_logits(logits, clicked)
+        else:
+            loss = -logits.log_softmax(dim=1)[:, 0].mean()
+
+        for contest in batch.contests:
+            others = table.index_select(0, to_device(positions(contest.targets, items), device))
+            logits = scored.vectors[contest.readers] @ recommender.keys(others).T
+            logits = logits.masked_fill(to_device(contest.barred, device), -torch.inf)
+            loss = loss + cross_entropy(logits, torch.arange(len(logits), device=device))
+        return loss + scored.penalty
 
     def learnt(self) -> dict[str, Tensor]:
         """The state that training sets, without the pretrained weights that it leaves alone."""
+        return {name: tensor for name, tensor in self.changing().items() if name != "content.memory"}
+
+    def changing(self) -> dict[str, Tensor]:
+        """That, and what the content encoder remembers of the items."""
         fixed = {name for name, parameter in self.named_parameters() if not parameter.requires_grad}
         return {name: tensor for name, tensor in self.state_dict().items() if name not in fixed}
-
-
-def _liked(impressions: Impressions, batch: Batch) -> Array:
-    """`[B, B]`, True where example j's click is no negative for example i, whose user chose it too."""
-    clicks = impressions.candidates.take(batch.rows).where(impressions.labels.take(batch.rows).values == 1)
-    chosen = clicks.extend(impressions.history.take(batch.rows))
-    distinct, column = np.unique(batch.candidates[:, 0], return_inverse=True)
-    chosen = chosen.where(np.isin(chosen.values, distinct))
-    liked = np.zeros((len(batch.rows), len(distinct)), bool)
-    liked[chosen.rows, np.searchsorted(distinct, chosen.values)] = True
-    return liked[:, column]

@@ -15,6 +15,8 @@ augment:
 encoder:
   model: null
   revision: null
+  depth: null
+  glove: null
   cache_dtype: bfloat16
 tune:
   layers: 2

@@ -1,2 +1,3 @@
 model: HuggingFaceTB/SmolLM2-360M
 revision: f8027fd0eaeea54caa13c31d31b9fdc459c38b49
+depth: 32

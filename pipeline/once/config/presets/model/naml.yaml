@@ -1,2 +1,6 @@
+# Wu et al. 2019
+name: naml
+words: convolution
+views: attend
 history_encoder: additive
 interaction: dot

@@ -1,7 +1,9 @@
 # Section 5.1 of the paper. The batch size and the LoRA shape are those of its authors' code.
+name: paper
 lr: 1e-3
 lora_lr: null
 full_lr: 1e-5
+word_lr: null
 batch_size: 64
 negatives: 4
 patience: 2
@@ -9,7 +11,10 @@ width: 64
 dropout: 0.1
 lora: {rank: 32, alpha: 128, dropout: 0.1}
 standardize: false
+fusion: attention
 temperature: null
+similarity_lr: null
 in_batch: false
+prefixes: false
 item_id_lr: null
 residual_interests: false

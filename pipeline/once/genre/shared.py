@@ -6,7 +6,6 @@ Without this, either would pay for replies again, and then export over the team'
 
 import json
 import re
-import subprocess
 import tempfile
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
@@ -17,7 +16,8 @@ from once.disk import atomic
 from once.errors import OnceError
 from once.genre.exports import PATTERN, read_replies
 from once.genre.journal import Journal
-from once_stages.files import REPLIES, TASKS
+from once.layout import REPLIES, TASKS
+from once.workspace import git
 
 # The GENRE stages' own folders hold their replies too, for when `replies` never ran.
 LISTED = re.compile(rb"path: data/(replies|summarize|profile|generate|chain)\s+hash: md5\s+md5: (\w+\.dir)")
@@ -51,15 +51,11 @@ def import_missing(journal: Journal) -> bool:
 
 
 def _listings(stages: Collection[str]) -> list[str]:
-    commits = _git("rev-list", "--full-history", "--ignore-missing", "HEAD", "--", "dvc.lock").split()
-    locks = _git("cat-file", "--batch", text=b"".join(commit + b":./dvc.lock\n" for commit in commits))
+    commits = git("rev-list", "--full-history", "--ignore-missing", "HEAD", "--", "dvc.lock", check=False)
+    locks = git("cat-file", "--batch", text=commits.replace(b"\n", b":./dvc.lock\n"), check=False)
     if Path("dvc.lock").exists():
         locks += Path("dvc.lock").read_bytes()
     return sorted({listing.decode() for stage, listing in LISTED.findall(locks) if stage.decode() in stages})
-
-
-def _git(*arguments: str, text: bytes = b"") -> bytes:
-    return subprocess.run(["git", *arguments], input=text, capture_output=True, check=False).stdout
 
 
 def _read(repo: Any, md5: str) -> bytes | None:

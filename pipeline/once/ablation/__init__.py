@@ -1,0 +1,1 @@
+"""Grids of experiments: their cells, how they are run, and their statistics."""

@@ -1,0 +1,123 @@
+"""`once ablate`: check the cells, price them, run them, and write the tables and the report."""
+
+import re
+import shlex
+import sys
+import textwrap
+import time
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from once import tables
+from once.ablation import comparison
+from once.ablation.grids import SMALL, Cell, Grid, make_grid
+from once.ablation.lab import Lab, Result, open_lab
+from once.config.params import read_params, resolve
+from once.config.planning import make_plans
+from once.costs import Bill
+from once.disk import write_text
+from once.errors import OnceError
+from once.estimate import require_cap
+from once.hashing import digest
+from once.layout import DATA
+from once.report.render import render
+from once.workspace import require_workspace
+
+
+def ablate(arguments: Namespace) -> None:
+    require_workspace()
+    if bad := [swap for swap in arguments.swap if "=" not in swap]:
+        raise OnceError(f"--swap {bad[0]} is not of the form OLD=NEW.")
+    swaps = (SMALL if arguments.small else {}) | dict(swap.split("=", 1) for swap in arguments.swap)
+    grid = make_grid(arguments.grid, read_params(), within=arguments.within, swaps=swaps)
+    command = shlex.join(["once", *sys.argv[1:]])
+    results: dict[str, Result] = {}
+    failed: dict[str, str] = {}
+
+    def fail(cell: Cell, error: OnceError) -> None:
+        failed[cell.label] = str(error)
+        print(f"{cell.label} failed: {error}", flush=True)
+
+    with open_lab() as lab:
+        bill, waiting = Bill(), []
+        for cell in grid.cells:
+            try:
+                if result := lab.finished(cell):
+                    results[cell.label] = result
+                else:
+                    settings = resolve(cell.params)
+                    bill.add(settings, lab.ingest(cell, make_plans(settings)["ingest"].model_dump_json()))
+                    waiting.append(cell)
+            except OnceError as error:
+                fail(cell, error)
+        print(f"{len(grid.cells)} cells: {len(results)} done, {len(waiting)} to run, {len(failed)} refused.")
+        if waiting:
+            print(bill, flush=True)
+        if not arguments.dry_run:
+            require_cap(bill.total, batch=bill.batch, command=command)
+            for number, cell in enumerate(waiting, 1):
+                try:
+                    results[cell.label] = _run(lab, cell, f"[{number}/{len(waiting)}]")
+                except OnceError as error:
+                    fail(cell, error)
+
+    if results and not arguments.dry_run:
+        done = [results[cell.label] for cell in grid.cells if cell.label in results]
+        _write(grid, done, failed, command, _folder_name(arguments.grid, swaps))
+    if failed:
+        raise OnceError(
+            f"{len(failed)} of {len(grid.cells)} cells failed. The same command tries those again."
+        )
+
+
+def _run(lab: Lab, cell: Cell, count: str) -> Result:
+    print(count, cell.label, flush=True)
+    start, result = time.monotonic(), lab.run(cell)
+    auc = result.summary["metrics"]["test"]["auc"]
+    print(f"{count} AUC {auc:.4f} in {time.monotonic() - start:.1f} s, as {result.experiment}", flush=True)
+    return result
+
+
+def _folder_name(words: Sequence[str], swaps: Mapping[str, str]) -> str:
+    if len(words) == 1 and "=" not in words[0] and not swaps:
+        return words[0]
+    keys = "-".join(re.sub(r"\W", "_", word.partition("=")[0]) for word in words)
+    return f"{keys[:60]}-{digest(words, swaps)[:6]}"
+
+
+def _write(grid: Grid, results: Sequence[Result], failed: Mapping[str, str], command: str, name: str) -> None:
+    lines, folder = comparison.compare(grid, results), DATA / "ablate" / name
+    parts, records = comparison.tables(lines), comparison.records(lines)
+    markdown = (
+        f"## {part.title}\n\n{tables.markdown(part.header, part.rows)}\n\n{part.note}\n" for part in parts
+    )
+    write_text(folder / "tables.md", "\n".join(markdown))
+    write_text(
+        folder / "tables.tex",
+        "\n".join(f"% {part.title}\n{tables.latex(part.header, part.rows)}\n" for part in parts),
+    )
+    write_text(
+        folder / "results.csv", tables.as_csv(list(records[0]), [list(row.values()) for row in records])
+    )
+
+    curves: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
+    for result in results:
+        seeds = list(result.summary["curves"]["validation_auc"].values())
+        mean = {epoch: fmean(seed[epoch] for seed in seeds) for epoch in min(seeds, key=len)}
+        curves[grid.group(result.cell) or "All cells"][result.cell.label] = mean
+    page = render(
+        "grid.html",
+        title=grid.title,
+        command=command,
+        tables=parts,
+        curves=curves,
+        results=results,
+        failed=failed,
+    )
+    write_text(folder / "index.html", page)
+
+    for part in parts:
+        print(f"\n{part.title}\n{tables.terminal(part.header, part.rows)}\n{textwrap.fill(part.note, 110)}")
+    print(f"\nThe tables and the report are in {folder}.")

@@ -1,0 +1,6 @@
+# Qu et al. 2016
+name: pnn
+words: additive
+views: attend
+history_encoder: additive
+interaction: inner_product

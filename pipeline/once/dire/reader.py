@@ -1,0 +1,70 @@
+"""Items → the language model's last hidden states: the cached ones, through the tuned layers."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from once import ranks
+from once.device import Compute, to_device
+from once.dire.packing import Packing
+from once.dire.states import States
+from once.machine import setting
+from once.models.bags import Bags
+from once.ragged import Array, split_by_cost
+
+if TYPE_CHECKING:  # transformers takes seconds to load, and a frozen encoder needs none of it
+    from once.dire.tuning import TopLayers
+
+# How many values a tuned layer keeps for the backward pass, for each token and each channel of its width.
+ACTIVATIONS = 16
+Pool = Callable[[Tensor, Bags], Tensor]
+
+
+class Reader(nn.Module):
+    """Items go through `top` in chunks. The first `kept_tokens` of a call keep their activations; the rest
+    are computed again in the backward pass, which gives the same gradient. So no batch size sets memory.
+    """
+
+    def __init__(self, *, states: States, top: "TopLayers | None", skipped: Array, compute: Compute) -> None:
+        """`skipped` is how many tokens at each item's start are left out of the pooling."""
+        super().__init__()
+        self.states, self.top, self.skipped, self.compute = states, top, skipped, compute
+        memory = 1e9 * setting("ONCE_ACTIVATIONS_GB", compute.free_bytes() / 2e9 or 2, least=0)
+        layers = 0 if top is None else len(top.layers)
+        token = states.width * compute.dtype.itemsize * (4 + ACTIVATIONS * layers)
+        self.chunk_tokens = min(compute.chunk_tokens(states.width), max(256, int(memory / token)))
+        self.kept_tokens = int(memory / token)
+
+    def forward(self, items: Array, pool: Pool) -> Tensor:
+        """One vector for each item, which `pool` makes from `[nodes, width]` and the item's nodes."""
+        paths = self.states.paths
+        order = np.argsort(paths.values[paths.offsets[items + 1] - 1])  # trie order: a chunk then shares most
+        vectors = ranks.spread(lambda part: self._in_chunks(part, pool), items[order])
+        return vectors.index_select(0, to_device(np.argsort(order), self.compute.device))
+
+    def last_states(self, items: Array) -> tuple[Tensor, Bags]:
+        """Those of the items' distinct nodes, and each item's pooled nodes as rows of them."""
+        device = self.compute.device
+        packing = Packing.build(self.states.paths.take(items), causal=self.states.causal, device=device)
+        states, rows = self.states.gather(packing.nodes, device).to(self.compute.dtype), packing.paths
+        pooled = rows.where(rows.columns >= self.skipped[items][rows.rows])
+        return states if self.top is None else self.top(states, packing), Bags.of(pooled, device)
+
+    def _in_chunks(self, items: Array, pool: Pool) -> Tensor:
+        def encode(chunk: Array, _: Tensor) -> Tensor:
+            with self.compute.autocast():
+                return pool(*self.last_states(chunk))
+
+        lengths, vectors = self.states.paths.lengths[items], []
+        # This argument tells `checkpoint` which device's dropout state to restore.
+        marker, tokens = torch.empty(0, device=self.compute.device), np.cumsum(lengths)
+        for run in split_by_cost(lengths, self.chunk_tokens):
+            if torch.is_grad_enabled() and tokens[run[-1]] > self.kept_tokens:
+                vectors.append(checkpoint(encode, items[run], marker, use_reentrant=False))
+            else:
+                vectors.append(encode(items[run], marker))
+        return torch.cat(vectors)

@@ -1,0 +1,120 @@
+"""Ways to turn a sequence of vectors into one. They serve both a text's words and a user's history."""
+
+from math import gcd
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from once.models.bags import AdditiveAttention, Bags
+from once.models.dropout import Dropout
+
+HEAD_WIDTH = 16
+POSITIONS = 128  # those beyond share the last vector
+
+
+def count_heads(width: int) -> int:
+    return gcd(width, max(1, width // HEAD_WIDTH))
+
+
+class Recency(nn.Module):
+    """Add a learnt vector for each position, counted from the sequence's end."""
+
+    def __init__(self, *, width: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(0.02 * torch.randn(POSITIONS, width))
+
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        """`[S, D]`."""
+        return table.index_select(0, bags.index) + self.vectors.index_select(
+            0, bags.later.clamp(max=POSITIONS - 1)
+        )
+
+
+class SelfAttention(nn.Module):
+    """NRMS's multi-head self-attention (Wu et al. 2019): no positions, no residual, no output layer."""
+
+    def __init__(self, *, width: int) -> None:
+        super().__init__()
+        self.heads, self.projections = count_heads(width), nn.Linear(width, 3 * width, bias=False)
+
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        projected, real = bags.pad(self.projections(table))
+        query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = scaled_dot_product_attention(query, key, value, attn_mask=real[:, None, None])
+        return bags.unpad(mixed.transpose(1, 2).flatten(2))
+
+
+class Fastformer(nn.Module):
+    """Additive attention to a global query, then to a global key (Wu et al. 2021). Values are the queries."""
+
+    def __init__(self, *, width: int) -> None:
+        super().__init__()
+        self.heads, self.recency = count_heads(width), Recency(width=width)
+        self.query, self.key, self.output = (nn.Linear(width, width) for _ in range(3))
+        self.weights = nn.Parameter(0.02 * torch.randn(2, self.heads, width // self.heads))
+
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        def pool(vectors: Tensor, weights: Tensor) -> Tensor:
+            """From `[S, heads, head width]` to the same, where each slot has its bag's pooled vector."""
+            shares = bags.softmax((vectors * weights).sum(dim=2, keepdim=True) / vectors.shape[2] ** 0.5)
+            return bags.totals(shares * vectors).index_select(0, bags.bag)
+
+        vectors = self.recency(table, bags)
+        query, key = (layer(vectors).unflatten(1, (self.heads, -1)) for layer in (self.query, self.key))
+        global_key = pool(pool(query, self.weights[0]) * key, self.weights[1])
+        return self.output((global_key * query).flatten(1)) + query.flatten(1)
+
+
+class Transformer(nn.Module):
+    """One block of BERT's shape, for MINER, whose paper reads text with nothing but BERT."""
+
+    def __init__(self, *, width: int) -> None:
+        super().__init__()
+        self.recency, self.attention = Recency(width=width), SelfAttention(width=width)
+        self.output = nn.Linear(width, width)
+        self.middle, self.last = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        nn.init.constant_(self.last.weight, width**-0.25)  # so that a dot product starts with variance 1
+
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        vectors = self.recency(table, bags)
+        vectors = self.middle(vectors + self.output(self.attention(vectors, bags.of_slots())))
+        return self.last(vectors + self.mlp(vectors))
+
+
+class Convolution(nn.Module):
+    """A window of three, as in NAML and LSTUR."""
+
+    def __init__(self, *, width: int) -> None:
+        super().__init__()
+        self.window = nn.Linear(3 * width, width)
+
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        """It needs no padding: a neighbour from another bag is read as zeros."""
+        vectors = table.index_select(0, bags.index)
+        together = (bags.bag[1:] == bags.bag[:-1])[:, None]
+        before, after = pad(vectors[:-1] * together, (0, 0, 1, 0)), pad(vectors[1:] * together, (0, 0, 0, 1))
+        return self.window(torch.cat([before, vectors, after], dim=1)).relu()
+
+
+class Pooling(nn.Module):
+    """Pool a bag by attention, after any `mixer`, which gives each slot a vector that has seen the others."""
+
+    def __init__(self, *, mixer: nn.Module | None, width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.mixer, self.dropout, self.attention = mixer, Dropout(dropout), AdditiveAttention(width=width)
+
+    def forward(self, table: Tensor, bags: Bags) -> Tensor:
+        """From `[N, D]` to `[B, D]`."""
+        if self.mixer is None or not bags.longest:
+            return self.attention(table, bags)
+        return self.attention(self.dropout(self.mixer(table, bags)), bags.of_slots())
+
+
+MIXERS = {
+    "convolution": Convolution,
+    "self_attention": SelfAttention,
+    "fastformer": Fastformer,
+    "transformer": Transformer,
+}

@@ -1,0 +1,67 @@
+"""Fill a page's template. Every value is escaped."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from once.report.charts import line_chart
+from once.tables import numeric_columns
+
+METRICS = {
+    "auc": "AUC",
+    "mrr": "MRR",
+    "lrap": "LRAP",
+    "ndcg@1": "nDCG@1",
+    "ndcg@5": "nDCG@5",
+    "ndcg@10": "nDCG@10",
+}
+BASELINES = {
+    "random": "Random",
+    "popularity": "Popularity",
+    "item_knn": "Item-kNN",
+    "text_similarity": "Text similarity",
+}
+TASKS = {
+    "summarize": "Summarizer (CS)",
+    "profile": "Profiler (UP)",
+    "generate": "Generator (CG)",
+    "chain": "Chain (UP→CG)",
+}
+
+
+def render(page: str, **values: object) -> str:
+    loader = FileSystemLoader(Path(__file__).with_name("pages"))
+    pages = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters |= {"percent": percent, "flat": flat, "shown": _shown, "parsed": json.loads}
+    pages.globals |= {"line_chart": line_chart, "numeric_columns": numeric_columns}
+    pages.globals |= {"METRICS": METRICS, "BASELINES": BASELINES, "TASKS": TASKS}
+    return pages.get_template(page).render(**values)
+
+
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else f"{100 * fraction:.2f}"
+
+
+def flat(tree: Mapping[str, Any], above: str = "") -> dict[str, Any]:
+    """Nested keys, joined with dots."""
+    leaves: dict[str, Any] = {}
+    for key, value in tree.items():
+        leaves |= flat(value, f"{above}{key}.") if isinstance(value, dict) else {f"{above}{key}": value}
+    return leaves
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return " · ".join(f"{key}: {_shown(part)}" for key, part in value.items() if part not in ("", []))
+    if isinstance(value, list):
+        return ("; " if any(isinstance(part, dict) for part in value) else ", ").join(
+            map(_shown, value)
+        ) or "none"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    return f"{value:,}" if isinstance(value, int) else str(value)

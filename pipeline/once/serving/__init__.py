@@ -1,0 +1,1 @@
+"""Using a trained model: recommendations, similar items and the exported folder."""

@@ -1,0 +1,99 @@
+"""Score a whole shelf of items for some readers, in the quickest way that the model allows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from once.evaluation.scoring import score_readers
+from once.models.bags import Bags
+from once.models.history import PolyAttention
+from once.models.interaction import TargetAware
+from once.models.recommender import Recommender, Scored
+from once.ragged import Array, Ragged
+from once.training.readers import Readers, distinct, positions
+
+CPU = torch.device("cpu")
+ITEMS_PER_CALL = 1024
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Items as the recommender sees them."""
+
+    table: Tensor
+    categories: Tensor
+
+    def take(self, rows: Array) -> "Vectors":
+        index = torch.tensor(rows, dtype=torch.long)
+        return Vectors(self.table.index_select(0, index), self.categories.index_select(0, index))
+
+    def followed_by(self, others: "Vectors") -> "Vectors":
+        return Vectors(torch.cat([self.table, others.table]), torch.cat([self.categories, others.categories]))
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Items to rank, with what can be worked out before any reader comes."""
+
+    recommender: Recommender
+    items: Vectors
+
+    @torch.no_grad()
+    def scores(self, readers: Readers, read: Vectors) -> Tensor:
+        """`[readers, items]`. The histories are rows of `read`."""
+        recommender, needed = self.recommender, distinct(readers.history.values)
+        history = readers.history.with_values(positions(readers.history.values, needed))
+        readers, read = replace(readers, history=history), read.take(needed)
+        if recommender.matches:
+            return self._by_product(self._call(readers, read, np.zeros(0, np.int64)))
+        poly = isinstance(recommender.history_encoder, PolyAttention)
+        if poly and isinstance(recommender.interaction, TargetAware):
+            return self._by_category(readers, read, recommender.interaction)
+        parts = np.split(
+            np.arange(len(self.items.table)), range(ITEMS_PER_CALL, len(self.items.table), ITEMS_PER_CALL)
+        )
+        return torch.cat([self._pair_by_pair(readers, read, part) for part in parts], dim=1)
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        return self.recommender.keys(self.items.table)
+
+    @cached_property
+    def _categories(self) -> list[tuple[Tensor, Tensor]]:
+        """Each category's rows, and their vectors."""
+        kinds = self.items.categories
+        return [(rows := torch.where(kinds == kind)[0], self.items.table[rows]) for kind in kinds.unique()]
+
+    def _call(self, readers: Readers, read: Vectors, rows: Array) -> Scored:
+        both, candidates = self._with_candidates(readers, read, rows)
+        users = readers.on(CPU, np.arange(len(both.table)))
+        return self.recommender(both.table, both.categories, users, Bags.of(candidates, CPU))
+
+    def _with_candidates(self, readers: Readers, read: Vectors, rows: Array) -> tuple[Vectors, Ragged]:
+        count, places = len(readers.user), len(read.table) + np.arange(len(rows))
+        candidates = Ragged.from_lengths(np.tile(places, count), np.full(count, len(rows)))
+        return read.followed_by(self.items.take(rows)), candidates
+
+    def _by_product(self, scored: Scored) -> Tensor:
+        similarity, vectors = self.recommender.similarity, scored.vectors
+        assert vectors is not None
+        return (vectors + similarity.appeal if similarity else vectors) @ self._keys.T
+
+    def _by_category(self, readers: Readers, read: Vectors, interaction: TargetAware) -> Tensor:
+        """MINER's interests depend on a candidate only through its category, so one of each will do."""
+        scored = self._call(readers, read, np.array([int(rows[0]) for rows, _ in self._categories]))
+        interests = scored.encoded.unflatten(0, (len(readers.user), -1))
+        scores = torch.empty(len(readers.user), len(self.items.table))
+        for n, (rows, table) in enumerate(self._categories):
+            scores.index_copy_(1, rows, interaction.all_pairs(interests[:, n], table))
+        similarity = self.recommender.similarity
+        return similarity.add(self._by_product(scored), scores) if similarity else scores
+
+    def _pair_by_pair(self, readers: Readers, read: Vectors, rows: Array) -> Tensor:
+        both, candidates = self._with_candidates(readers, read, rows)
+        items, categories = np.arange(len(both.table)), both.categories.numpy()
+        scores = score_readers(self.recommender, both.table, items, categories, readers, candidates)
+        return torch.from_numpy(scores).view(len(readers.user), -1)

@@ -1,0 +1,51 @@
+"""Vectors for items that training never saw, by the path that the pipeline's own items take."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from once.assembly import Content, build_encoder, under
+from once.device import Compute
+from once.dire.states import States
+from once.errors import OnceError
+from once.ragged import Ragged
+from once.serving.bundle import Bundle
+from once.tokenizing import tokenize
+
+
+@torch.no_grad()
+def encode_unseen(bundle: Bundle, items: Sequence[Mapping[str, str]]) -> Tensor:
+    """`[items, D]`, on the CPU."""
+    plan = bundle.manifest.plan
+    texts = {field: [(item.get(field) or "").strip() for item in items] for field in plan.text.fields}
+    for item, row in zip(items, zip(*texts.values(), strict=True), strict=True):
+        if not any(row):
+            raise OnceError(f"{dict(item)} has none of the text that the model reads: {', '.join(texts)}.")
+    tokens, compute = (
+        tokenize(pl.DataFrame(texts), bundle.tokenizer, plan.text).to_arrow(),
+        Compute.choose(exact=plan.exact),
+    )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        base = states = None
+        if plan.revision:
+            # Imported here because transformers takes seconds to load.
+            from once.dire.backbone import Backbone
+            from once.dire.caching import write_cache
+
+            base, cache, sequences = bundle.base(), plan.cache, Ragged.from_arrow(tokens["tokens"])
+            write_cache(
+                Backbone(base, compute),
+                sequences,
+                Path(scratch),
+                frozen=cache.frozen_layers,
+                dtype=cache.dtype,
+            )
+            states = States([Path(scratch)])
+        encoder = build_encoder(plan, bundle.manifest.sizes, Content(tokens, states, base), compute)
+        encoder.load_state_dict(under("content.", bundle.weights), strict=False)
+        return encoder.eval()(np.arange(len(items))).cpu()
