@@ -1,11 +1,26 @@
 """The plain implementation of DIRE: padded, the library's full forward, no cache.
 
-It is the oracle that the fast path is tested against.
+It is the oracle that the fast path is tested against, and the baseline of the benchmarks.
 """
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from transformers import AutoModel
+
+from once.dire.encoder import MeanFusion
+
+
+def load_model(folder, compute):
+    attention = "eager" if compute.dtype == torch.float32 else "sdpa"
+    model = AutoModel.from_pretrained(folder, dtype=compute.dtype, attn_implementation=attention)
+    return model.to(compute.device).requires_grad_(False).eval()
+
+
+def last_states(model, sequences):
+    """`[items, tokens, width]`, and `[items, tokens]`, which is False on the padding."""
+    tokens = torch.as_tensor(sequences.padded(-1), device=model.device).long()
+    real = tokens >= 0
+    return model(tokens.clamp(min=0), attention_mask=real.long(), use_cache=False).last_hidden_state, real
 
 
 class PlainEncoder(torch.nn.Module):
@@ -14,19 +29,18 @@ class PlainEncoder(torch.nn.Module):
     def __init__(self, folder, sequences, fast):
         super().__init__()
         self.sequences, self.fast = sequences, fast
-        self.model = AutoModel.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
-        self.model.requires_grad_(False).eval()
-        if fast.top is None:
+        self.model, top = load_model(folder, fast.reader.compute), fast.reader.top
+        if top is None:
             return
-        family, frozen = fast.top.backbone.family, fast.states.frozen_layers
-        if lora := getattr(fast.top, "peft_config", {}).get("default"):
+        family, frozen = top.backbone.family, fast.reader.states.frozen_layers
+        if lora := getattr(top, "peft_config", {}).get("default"):
             depth = self.model.config.num_hidden_layers
             tuned = tuple(f"{family.layers}.{number}." for number in range(frozen, depth))
             names = [name for name, _ in self.model.named_modules() if name.startswith(tuned)]
             targets = [name for name in names if name.endswith(family.lora_targets)]
             config = LoraConfig(r=lora.r, lora_alpha=lora.lora_alpha, target_modules=targets)
             inject_adapter_in_model(config, self.model)
-        for name, parameter in fast.top.named_parameters():
+        for name, parameter in top.named_parameters():
             if parameter.requires_grad:
                 if name.startswith("layers."):
                     _, number, rest = name.split(".", 2)
@@ -34,11 +48,15 @@ class PlainEncoder(torch.nn.Module):
                 owner, _, leaf = name.rpartition(".")
                 setattr(self.model.get_submodule(owner), leaf, parameter)
 
-    def forward(self, items):
-        tokens = torch.as_tensor(self.sequences.take(items).padded(-1)).long()
-        real, fast = tokens >= 0, self.fast
-        states = self.model(input_ids=tokens.clamp(min=0), attention_mask=real.long()).last_hidden_state
+    def forward(self, items, targets=None):
+        fast = self.fast
+        with fast.reader.compute.autocast():
+            states, real = last_states(self.model, self.sequences.take(items))
+        skipped = torch.as_tensor(fast.reader.skipped[items], device=real.device)
+        real = real & (torch.arange(real.shape[1], device=real.device) >= skipped[:, None])
         projected = fast.projection((states - fast.mean) * fast.scale)
-        logits = fast.fusion.hidden(projected).tanh() @ fast.fusion.query
-        real[:, : fast.unpooled] = False
+        if isinstance(fast, MeanFusion):
+            logits = torch.zeros_like(projected[..., 0])
+        else:
+            logits = fast.fusion.hidden(projected).tanh() @ fast.fusion.query
         return (logits.masked_fill(~real, -torch.inf).softmax(dim=1)[..., None] * projected).sum(dim=1)

@@ -12,14 +12,14 @@ MODEL = {"cache", "cache_synthetic", "train", "evaluate"}
 
 
 def states(workspace):
-    return (workspace.root / "data/cache/shard-00000.npy").read_bytes()
+    return next(workspace.root.glob("data/cache/shard-00000-*.npy")).read_bytes()
 
 
 def test_augmentation_reruns_only_what_it_affects(workspace, server, llama):
     workspace.set(encoder=llama, tune={"layers": 0})
     assert workspace.dvc("repro") == set(workspace.stages) - {"plan"}
     assert workspace.dvc("repro") == set()
-    assert workspace.override(recipe={"lr": 3e-4}).dvc("repro") == {"train", "evaluate"}
+    assert workspace.override(recipe={"lr": 3e-4}).dvc("repro") == {"train", "evaluate", "report"}
     assert workspace.set(augment="up").dvc("repro") & MODEL == {"train", "evaluate"}
     assert workspace.set(augment="cg").dvc("repro") & MODEL == {"cache_synthetic", "train", "evaluate"}
 
@@ -76,6 +76,7 @@ def test_experiments_honour_both_hand_edits_and_set_param(workspace, tmp_path):
     assert workspace.dvc("exp", "run", "-S", "train.epochs=2", "-S", "+overrides.recipe.lr=1e-2") == {
         "train",
         "evaluate",
+        "report",
     }
     plan = workspace.json("data/plan/train.json")["settings"]
     assert (plan["epochs"], plan["recipe"]["lr"], plan["recipe"]["width"]) == (2, 0.01, 64)

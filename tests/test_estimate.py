@@ -4,6 +4,7 @@ import re
 from once import hub
 from once.config.params import resolve
 from once.config.planning import make_plans
+from once.costs import estimate
 from once.data.mind import read_mind
 from once.data.sources import raw_files
 from once.dire.concator import load_tokenizer
@@ -14,7 +15,7 @@ from once.genre.payloads import payload
 
 def test_the_estimated_cache_is_the_real_one(workspace, llama):
     workspace.set(encoder=llama).run("plan", "ingest", "summarize", "tokenize", "cache")
-    printed = workspace.shell("python", "-m", "once_stages", "estimate")
+    printed = workspace.shell("once", "estimate")
     tokens = int(re.search(r"cache: ([\d,]+) tokens", printed)[1].replace(",", ""))
     assert tokens == sum(workspace.json("data/cache/manifest.json")["shard_nodes"])
     assert "GENRE: no requests" in printed and "an epoch" in printed
@@ -22,7 +23,8 @@ def test_the_estimated_cache_is_the_real_one(workspace, llama):
 
 def test_a_long_local_run_is_announced(workspace, monkeypatch, capsys):
     monkeypatch.setattr("once.estimate.matmul_peak", lambda: 1e7)
-    workspace.set(augment="all", llm="local").run("plan", "ingest", "estimate")
+    workspace.set(augment="all", llm="local")
+    estimate(None)
     assert re.search(r"about [\d.]+ days with the local model", capsys.readouterr().out)
 
 

@@ -1,6 +1,7 @@
 """The cached, packed path against the library's plain full forward."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,9 +16,10 @@ from once.dire import caching
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone
 from once.dire.concator import concatenate, load_tokenizer
-from once.dire.encoder import DireEncoder
+from once.dire.encoder import AttentionFusion, MeanFusion
 from once.dire.packing import Packing
-from once.dire.states import States, shard_name
+from once.dire.reader import Reader
+from once.dire.states import States, shard_pattern
 from once.dire.tuning import TopLayers
 from once.errors import OnceError
 from plain import PlainEncoder
@@ -27,15 +29,34 @@ ROWS = [line.split("\t") for line in SAMPLE_NEWS.read_text("utf-8").splitlines()
 # A duplicate, a prefix of another title, and a tiny item with no category.
 TITLES = [row[2] for row in ROWS] + [ROWS[0][2], " ".join(ROWS[0][2].split()[:3]), "x"]
 CATEGORIES = [row[0] for row in ROWS] + [ROWS[0][0], ROWS[0][0], ""]
-ITEMS = np.random.default_rng(0).permutation(len(TITLES))
+ITEMS = np.arange(len(TITLES))
 
 
-def sequences_of(folder):
+def concatenated(folder):
     columns, limits = {"category": CATEGORIES, "title": TITLES}, {"category": 6, "title": 20}
     return concatenate(load_tokenizer(folder), columns, limits=limits, opening="news:", marker="<{field}>")
 
 
-def fast_encoder(folder, cache, layers, *, lora=True, compute=CPU, dtype="float32", kept=10**9, dropout=0.0):
+def sequences_of(folder):
+    return concatenated(folder)[0]
+
+
+def shard(folder, number):
+    return next(folder.glob(shard_pattern(number)))
+
+
+def fast_encoder(
+    folder,
+    cache,
+    layers,
+    *,
+    lora=True,
+    compute=CPU,
+    dtype="float32",
+    kept=10**9,
+    dropout=0.0,
+    fusion=AttentionFusion,
+):
     backbone = Backbone(folder, compute)
     frozen = backbone.architecture.depth - layers
     cache.mkdir(exist_ok=True)
@@ -46,7 +67,9 @@ def fast_encoder(folder, cache, layers, *, lora=True, compute=CPU, dtype="float3
     top = TopLayers(backbone, frozen=frozen) if layers else None
     if top:
         top = top.with_lora(rank=4, alpha=8, dropout=dropout) if lora else top.in_full()
-    encoder = DireEncoder(states=States([cache]), top=top, width=16, chunk_tokens=200, kept_tokens=kept)
+    reader = Reader(states=States([cache]), top=top, skipped=np.zeros(len(ITEMS), int), compute=compute)
+    reader.chunk_tokens, reader.kept_tokens = 200, kept
+    encoder = fusion(reader=reader, width=16)
     for name, parameter in encoder.named_parameters():
         if "lora_B" in name or name == "fusion.query":  # they start at zero, which would hide faults
             torch.nn.init.normal_(parameter, std=0.05)
@@ -65,8 +88,8 @@ def outputs_and_gradients(encoder, owner):
 def assert_equals_plain(folder, fast):
     plain = PlainEncoder(folder, sequences_of(folder), fast)
     got, expected = outputs_and_gradients(fast, fast), outputs_and_gradients(plain, fast)
-    assert fast.top is None or any(
-        g.abs().max() > 1e-4 for name, g in expected.items() if name.startswith("top.")
+    assert fast.reader.top is None or any(
+        g.abs().max() > 1e-4 for name, g in expected.items() if name.startswith("reader.top.")
     )
     torch.testing.assert_close(got, expected, atol=1e-5, rtol=1e-4)
 
@@ -93,17 +116,31 @@ def test_real_smollm2(tmp_path, layers):
     assert_equals_plain(folder, fast_encoder(folder, tmp_path / "cache", layers))
 
 
-def test_standardized_states_equal_the_plain_forward(llama, tmp_path):
-    fast = fast_encoder(llama, tmp_path, 2)
+@pytest.mark.parametrize("fusion", [AttentionFusion, MeanFusion])
+@pytest.mark.parametrize("layers", [0, 2])
+def test_standardized_states_equal_the_plain_forward(llama, tmp_path, fusion, layers):
+    fast = fast_encoder(llama, tmp_path, layers, fusion=fusion)
+    fast.reader.skipped = concatenated(llama)[1]
     fast.standardize(ITEMS)
-    assert fast.unpooled > 0 and fast.mean.abs().max() > 0
+    assert fast.reader.skipped.min() > 0 and fast.mean.abs().max() > 0
     assert_equals_plain(llama, fast)
+
+
+def test_mean_fusion_reads_the_candidates_and_remembers_the_rest(llama, tmp_path):
+    fast = fast_encoder(llama, tmp_path, 1, fusion=MeanFusion)
+    before, targets = fast(ITEMS).detach(), ITEMS[::3]
+    for parameter in fast.reader.parameters():
+        parameter.data += 0.05 * parameter.requires_grad
+    during, after = fast(ITEMS, targets).detach(), fast(ITEMS).detach()
+    assert (before - after).abs().amax(dim=1).min() > 1e-4
+    expected = torch.where(torch.tensor(np.isin(ITEMS, targets))[:, None], after, before)
+    torch.testing.assert_close(during, expected, atol=1e-5, rtol=1e-4)
 
 
 def test_a_skipped_layer_would_be_noticed(llama, tmp_path):
     fast = fast_encoder(llama, tmp_path, 2)
     plain = PlainEncoder(llama, sequences_of(llama), fast)
-    del fast.top.layers[0]
+    del fast.reader.top.layers[0]
     assert (fast(ITEMS) - plain(ITEMS)).abs().max() > 1e-2
 
 
@@ -128,8 +165,7 @@ def test_bfloat16_stays_close_to_float32(llama, tmp_path):
         fast_encoder(llama, tmp_path / "b", 2, compute=half, dtype="bfloat16"),
     )
     rough.load_state_dict(exact.state_dict())
-    with half.autocast():
-        vectors = rough(ITEMS)
+    vectors = rough(ITEMS)
     vectors.sum().backward()
     assert torch.cosine_similarity(vectors, exact(ITEMS)).min() > 0.99
     assert all(
@@ -140,18 +176,29 @@ def test_bfloat16_stays_close_to_float32(llama, tmp_path):
 
 def test_an_interrupted_cache_computes_only_its_missing_shards(llama, tmp_path):
     fast_encoder(llama, tmp_path, 1)
-    kept, lost = tmp_path / shard_name(0), tmp_path / shard_name(1)
+    kept, lost = shard(tmp_path, 0), shard(tmp_path, 1)
     inode, content = kept.stat().st_ino, lost.read_bytes()
     lost.unlink()
     fast_encoder(llama, tmp_path, 1)
     assert (kept.stat().st_ino, lost.read_bytes()) == (inode, content)
 
 
-def test_a_cut_off_shard_is_named(llama, tmp_path):
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-1] + bytes([data[-1] ^ 1])])
+def test_a_damaged_shard_is_named_and_a_resumed_run_makes_it_again(llama, tmp_path, damage):
     fast_encoder(llama, tmp_path, 0)
-    (shard := tmp_path / shard_name(1)).write_bytes(shard.read_bytes()[:-9])
-    with pytest.raises(OnceError, match=shard.name):
+    path = shard(tmp_path, 1)
+    path.write_bytes(damage(whole := path.read_bytes()))
+    with pytest.raises(OnceError, match=f"{path.name} is damaged"):
         States([tmp_path])
+    fast_encoder(llama, tmp_path, 0)
+    assert path.read_bytes() == whole
+
+
+def test_the_disk_is_checked_before_any_work(llama, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(OnceError, match="Free some space"):
+        fast_encoder(llama, tmp_path, 0)
+    assert not list(tmp_path.glob("shard*"))
 
 
 def test_the_cache_checks_itself_against_plain_attention(llama, tmp_path, monkeypatch):
@@ -185,6 +232,12 @@ def test_models_that_the_fast_path_would_get_wrong_are_refused(tmp_path, model_t
     folder = tiny.save_model(tmp_path / "model", model_type, **changes)
     with pytest.raises(OnceError, match=message):
         fast_encoder(folder, tmp_path / "cache", 1)
+
+
+@pytest.mark.parametrize("name", ["smollm2-135m", "smollm2-360m", "bert-base", "minilm"])
+def test_a_presets_depth_is_its_models(name):
+    encoder = resolve({"encoder": name}).encoder
+    assert Architecture.read(hub.pin(encoder.model, encoder.revision)[1]).depth == encoder.depth
 
 
 def test_a_layers_size_is_read_from_the_config(llama):

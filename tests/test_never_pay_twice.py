@@ -17,7 +17,7 @@ ITEMS, NEW_USERS = 96, 12  # in the sample
 def ours(workspace, server, tmp_path):
     """A committed workspace whose DAG ends at `replies`."""
     dag = yaml.safe_load((workspace.root / "dvc.yaml").read_text())["stages"]
-    kept = workspace.stages[: workspace.stages.index("replies") + 1]
+    kept = workspace.stages_before("tokenize")
     (workspace.root / "dvc.yaml").write_text(
         yaml.safe_dump({"stages": {name: dag[name] for name in kept}}, sort_keys=False)
     )
@@ -124,7 +124,7 @@ def test_replies_that_were_pushed_but_never_exported_are_found(ours, server, mon
 
 
 def test_a_damaged_export_is_named(ours):
-    ours.run()
+    ours.run(*ours.stages)
     (path,) = reply_files(ours.root / "data/replies")
     path.write_bytes(path.read_bytes()[:-20])
     assert f"{path.name} is damaged" in ours.shell("python", "-m", "once_stages", "summarize", fails=True)

@@ -19,8 +19,8 @@ from once.data.delimited import records
 from once.data.sources import raw_files
 from once.errors import OnceError
 from once.layout import INGEST, read_plan
+from once.trained import read_additions
 from once.training.impressions import Impressions
-from once_stages.inputs import read_additions
 
 TITLES = ["NA", "null", 'The 12" Single', "Commas, and; more", '"Quoted" at first', "Amélie", "{title} %s"]
 IDS = ["007", "7", *map(str, range(100, 128))]

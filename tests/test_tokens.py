@@ -50,12 +50,13 @@ def test_the_concator_marks_cuts_and_skips_fields(tmp_path):
     tiny.tokenizer().save(str(tmp_path / "tokenizer.json"))
     tokenizer = load_tokenizer(tmp_path)
     columns = {"title": ["the the the the the", "a <s> {field}"], "category": ["sports", ""]}
-    made = concatenate(
+    made, openings = concatenate(
         tokenizer, columns, limits={"category": 9, "title": 3}, opening="book:", marker="<{field}>"
     )
     assert tokenizer.decode(made[0]) == "book: <category> sports <title> the the the"
+    assert [tokenizer.decode(made[n][: openings[n]]) for n in (0, 1)] == ["book: <category>", "book: <title>"]
 
-    made = concatenate(
+    made, _ = concatenate(
         tokenizer, columns, limits={"category": 9, "title": 30}, opening="book:", marker="<{field}>"
     )
     assert tokenizer.decode(made[1]) == "book: <title> a <s> {field}"

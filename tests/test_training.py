@@ -1,5 +1,7 @@
 """Training and evaluation, with the stages run in this process."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,16 +11,16 @@ from sklearn.metrics import roc_auc_score
 
 from once.config.plans import TrainPlan
 from once.dire.concator import load_tokenizer
-from once.dire.encoder import DireEncoder
+from once.dire.encoder import AttentionFusion
 from once.errors import OnceError
 from once.evaluation import scoring
 from once.home import home
 from once.layout import INGEST, read_plan
+from once.trained import read_additions
 from once.training import loop
 from once.training.impressions import Impressions
 from once.training.network import Network
 from once.training.sampling import Sampler
-from once_stages.inputs import read_additions
 
 
 def split(name):
@@ -94,7 +96,7 @@ def test_generated_items_join_new_histories_and_are_never_candidates(workspace, 
     real = workspace.table("ingest/items").height
     for name in ("train", "validation", "test"):
         impressions = split(name)
-        history = impressions.history
+        history = impressions.readers.history
         added = history.with_values(history.values >= real).sums()
         assert np.array_equal(added, 2 * (impressions.new & (history.lengths > 0)))
         assert impressions.candidates.values.max() < real
@@ -103,16 +105,17 @@ def test_generated_items_join_new_histories_and_are_never_candidates(workspace, 
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 def test_batch_company_changes_no_score(workspace, server, monkeypatch, recipe):
     together = workspace.set(augment="up+cg", recipe=recipe).run().scores()
-    monkeypatch.setattr(scoring, "SLOTS_PER_CALL", 1)
+    monkeypatch.setattr(scoring, "VALUES_PER_CALL", 1)
     np.testing.assert_allclose(workspace.run("evaluate").scores(), together, atol=1e-5)
 
 
 def test_an_epoch_has_each_click_once_with_its_own_negatives(workspace):
-    workspace.run()
+    workspace.run(*workspace.stages_before("train"))
     train = split("train")
+    train = replace(train, user=np.arange(len(train)))  # so that a reader tells its impression
     sampler, clicks = Sampler(train, batch_size=64, negatives=4, seed=0), []
     for batch in (sampler.batch(0, step) for step in range(sampler.steps)):
-        for row, (click, *negatives) in zip(batch.rows, batch.candidates, strict=True):
+        for row, (click, *negatives) in zip(batch.readers.user, batch.candidates, strict=True):
             clicks.append((row, click))
             assert len(set(negatives) & set(train.candidates[row][train.labels[row] == 0])) == 4
     clicked = train.labels.values == 1
@@ -121,10 +124,26 @@ def test_an_epoch_has_each_click_once_with_its_own_negatives(workspace):
     )
 
 
+def test_prefixes_see_only_the_past_and_no_liked_item_is_a_negative(workspace, server):
+    workspace.set(augment="up+cg").run(*workspace.stages_before("train"))
+    train = split("train")
+    train = replace(train, user=np.arange(len(train)))
+    batch = Sampler(train, batch_size=64, negatives=4, seed=0, in_batch=True, prefixes=True).batch(0, 0)
+    readers, prefixes = batch.readers, batch.contests[1]
+    for n, target in enumerate(prefixes.targets, prefixes.readers.start):
+        seen = [*readers.history[n], target]
+        assert seen == train.history[readers.user[n]][: len(seen)].tolist()
+        assert not len(readers.topics[n])
+    for contest in batch.contests:
+        for n, row in enumerate(readers.user[contest.readers]):
+            liked = np.isin(contest.targets, [*train.history[row], *train.clicks[row]])
+            assert np.array_equal(contest.barred[n], liked & (np.arange(len(liked)) != n))
+
+
 def test_a_step_encodes_each_item_once(workspace, llama, monkeypatch):
-    calls, forward = [], DireEncoder.forward
+    calls, forward = [], AttentionFusion.forward
     monkeypatch.setattr(
-        DireEncoder, "forward", lambda self, items: calls.append(items) or forward(self, items)
+        AttentionFusion, "forward", lambda self, items, _: calls.append(items) or forward(self, items)
     )
     workspace.set(encoder=llama, recipe="paper").run()
     steps = Sampler(split("train"), batch_size=64, negatives=4, seed=0).steps
@@ -133,19 +152,19 @@ def test_a_step_encodes_each_item_once(workspace, llama, monkeypatch):
 
 
 def test_early_stopping_keeps_the_best_epoch(workspace):
-    workspace.set(train={"epochs": 60}).override(recipe={"lr": 0.03}).run()
+    workspace.set(recipe="paper", train={"epochs": 60}).override(recipe={"lr": 0.03}).run()
     curve = pl.read_csv("data/train/validation_auc/seed-0.csv")["validation_auc"]
     assert curve.arg_max() == len(curve) - 3 < 50
     assert workspace.json("metrics.json")["validation"]["auc"] == pytest.approx(curve.max())
 
 
-@pytest.mark.parametrize("steps_before_the_crash", [3, 11])
+@pytest.mark.parametrize(("recipe", "steps_before_the_crash"), [("paper", 3), ("paper", 11), ("best", 11)])
 def test_a_resumed_run_ends_with_an_unbroken_runs_weights(
-    workspace, llama, monkeypatch, steps_before_the_crash
+    workspace, llama, monkeypatch, recipe, steps_before_the_crash
 ):
-    workspace.set(encoder=llama, recipe="paper", train={"epochs": 2}).run()
+    workspace.set(encoder=llama, recipe=recipe, train={"epochs": 2}).override(recipe={"batch_size": 64}).run()
     unbroken, curve = load_file("data/train/seed-0.safetensors"), pl.read_csv("data/train/loss/seed-0.csv")
-    steps, loss = [], Network.loss
+    steps, loss = [], Network.forward
 
     def crash_once(*arguments, **options):
         steps.append(1)
@@ -154,7 +173,7 @@ def test_a_resumed_run_ends_with_an_unbroken_runs_weights(
         return loss(*arguments, **options)
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(Network, "loss", crash_once)
+    monkeypatch.setattr(Network, "forward", crash_once)
     with pytest.raises(KeyboardInterrupt):
         workspace.run("train")
     workspace.run("train")

@@ -33,6 +33,9 @@ class Workspace:
     def stages(self):
         return list(yaml.safe_load((self.root / "dvc.yaml").read_text())["stages"])
 
+    def stages_before(self, stage):
+        return self.stages[: self.stages.index(stage)]
+
     def set(self, **changes):
         path = self.root / "params.yaml"
         params = yaml.safe_load(path.read_text())
@@ -48,8 +51,8 @@ class Workspace:
         return self.set(overrides=overrides | merged)
 
     def run(self, *stages):
-        """In this process, whose current directory must be the workspace."""
-        for stage in stages or self.stages:
+        """In this process, whose current directory must be the workspace. By default, all but the report."""
+        for stage in stages or self.stages_before("report"):
             import_module(f"once_stages.{stage}").main()
         return self
 

@@ -23,7 +23,8 @@ def main() -> None:
         tables.write(folder)
         write_json(folder / "statistics.json", statistics | {"reading": notes, "protocol": dataset.protocol})
 
-    paper = TABLE_1.get(dataset.reader, {}) if getattr(dataset, "size", "small") == "small" else {}
+    other = dataset.reader == "mind" and (dataset.size, dataset.domain) != ("small", "news")
+    paper = {} if other else TABLE_1.get(dataset.reader, {})
     print(f"{'':30}{'here':>14}{'Table 1' if paper else '':>14}")
     for name, value in (statistics | notes).items():
         if isinstance(value, dict):

@@ -1,0 +1,182 @@
+"""Using a trained model: in its workspace, and exported."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModel
+
+import once
+import plain
+import tiny
+from once import cli
+from once.config.params import choices
+from once.ragged import Ragged
+from once.serving.bundle import read_workspace
+from once.serving.model import Model
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run `once` in this process, and return what it prints."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["once", *map(str, arguments)])
+        cli.main()
+        printed = capsys.readouterr().out
+        return json.loads(printed) if "--json" in arguments else printed
+
+    return run
+
+
+def evaluated(workspace):
+    """Each test impression's user, items and scores."""
+    users = workspace.table("evaluate/impressions").select("impression_id", "user_id")
+    scores = workspace.table("evaluate/predictions").join(users, on="impression_id")
+    return (
+        scores.group_by("impression_id")
+        .agg(pl.first("user_id"), "item_id", "score")
+        .drop("impression_id")
+        .rows()
+    )
+
+
+def catalogue(workspace):
+    return workspace.table("ingest/items").select("title", "category").to_dicts()
+
+
+@pytest.mark.parametrize("recipe", ["paper", "best"])
+@pytest.mark.parametrize("name", choices("model"))
+def test_every_exported_model_gives_evaluates_scores(workspace, server, llama, command, name, recipe):
+    workspace.set(model=name, recipe=recipe, encoder=llama if name == "plmnr" else "words", augment="up+cg")
+    workspace.override(recipe={"width": 32, "batch_size": 64}).run()
+    command("export", "model")
+    model = once.load("model")
+    for user, items, scores in evaluated(workspace)[:60]:
+        np.testing.assert_allclose(model.score(user, items), scores, atol=1e-4)
+    best = model.recommend(user="U1", k=5)
+    assert [item.score for item in best] == pytest.approx(
+        model.score("U1", [item.item_id for item in best]), abs=1e-4
+    )
+
+
+def test_an_export_needs_no_workspace_and_no_original_model(workspace, command, tmp_path):
+    folder = tiny.save_model(tmp_path / "llama", "llama")
+    user, items, scores = evaluated(workspace.set(encoder=folder).run())[0]
+    typed = command("recommend", "--history", "Unheard-of news", "--json")
+    command("export", tmp_path / "exported")
+    for gone in (folder, workspace.root / "data"):
+        shutil.rmtree(gone)
+    program = f"""
+import json, sys, once
+model = once.load("exported")
+found = model.recommend(history=["Unheard-of news"])
+print(json.dumps([model.score({user!r}, {items!r}), [item.item_id for item in found], "dvc" in sys.modules]))
+"""
+    got = json.loads(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path))
+    assert got == [pytest.approx(scores, abs=1e-5), [item["item_id"] for item in typed], False]
+    assert str(tmp_path) not in "".join(path.read_text() for path in tmp_path.glob("exported/*.[jm]*"))
+
+
+@pytest.mark.parametrize("recipe", ["paper", "best"])
+@pytest.mark.parametrize(
+    ("kind", "layers", "lora"),
+    [("words", 0, True), ("llama", 0, True), ("llama", 2, True), ("llama", 1, False), ("bert", 1, True)],
+)
+def test_an_unseen_item_is_encoded_as_the_pipeline_would(workspace, tmp_path, kind, layers, lora, recipe):
+    encoder = kind if kind == "words" else tiny.save_model(tmp_path / "model", kind)
+    workspace.set(encoder=encoder, tune={"layers": layers, "lora": lora}, recipe=recipe)
+    workspace.override(recipe={"item_id_lr": None}, encoder={"cache_dtype": "float32"}).run()
+    bundle = read_workspace()
+    np.testing.assert_allclose(
+        Model(bundle).encode(catalogue(workspace)[::9]), bundle.vectors[::9], atol=1e-3
+    )
+
+
+def test_peft_loads_the_adapter(workspace, llama, command):
+    workspace.set(encoder=llama, recipe="paper")
+    workspace.override(recipe={"fusion": "mean"}, encoder={"cache_dtype": "float32"}).run()
+    command("export", "model")
+    bundle, tokens = (
+        read_workspace(),
+        Ragged.from_lists(workspace.table("tokenize/tokens")["tokens"][:1].to_list()),
+    )
+
+    def vector(model):
+        mean = plain.last_states(model.eval(), tokens)[0][0].mean(dim=0)
+        return bundle.weights["content.projection.weight"] @ mean + bundle.weights["content.projection.bias"]
+
+    base = AutoModel.from_pretrained("model/base")
+    assert (vector(base) - bundle.vectors[0]).abs().max() > 1e-3
+    torch.testing.assert_close(
+        vector(PeftModel.from_pretrained(base, "model/adapter")), bundle.vectors[0], atol=1e-4, rtol=0
+    )
+
+
+def test_read_and_synthetic_items_are_never_recommended(workspace, server, command):
+    workspace.set(augment="cg").run()
+    ids, users = workspace.table("ingest/items")["item_id"], workspace.table("ingest/users")["user_id"]
+    read = {user: set() for user in users}
+    for row in workspace.table("ingest/impressions").iter_rows(named=True):
+        clicked = [item for item, label in zip(row["candidates"], row["labels"], strict=True) if label]
+        read[users[row["user"]]] |= set(ids.gather(row["history"] + clicked))
+    command("recommend", "--all", "all.parquet", "-k", 1000)
+    everyone = pl.read_parquet("all.parquet")
+    for user in users:
+        assert set(everyone.filter(user_id=user)["item_id"]) == set(ids) - read[user]
+    found = command("recommend", "--user", "U3", "-k", 4, "--json")
+    assert [list(item) for item in found] == [["item_id", "title", "score"]] * 4
+    assert [item["item_id"] for item in found] == everyone.filter(user_id="U3")["item_id"][:4].to_list()
+
+
+def test_a_typed_history_and_new_candidates_make_no_request(workspace, server, command):
+    workspace.set(augment="all+up", train={"epochs": 3}).run()
+    billed, items = len(server.arrivals), catalogue(workspace)
+    known = items[0]["title"]
+    found = command("recommend", "--history", f" {known.upper()}", "-k", 1000, "--json")
+    assert len(found) == len(items) - 1 and known not in [item["title"] for item in found]
+
+    rows = (
+        f'ID;Title\r\n007;=cup final \x1b[31m\r\nx;"{known}"\r\ny;Unheard-of news\r\nz;Bond yields fall\r\n'
+    )
+    (workspace.root / "new.csv").write_text("\ufeff" + rows, "utf-8")
+    typed = ["--history", known, "--history", "Unheard-of news", "--candidates", "new.csv"]
+    assert {item["item_id"] for item in command("recommend", *typed, "--json")} == {"007", "z"}
+    assert "=cup final  [31m" in command("recommend", *typed)
+    assert len(server.arrivals) == billed
+
+
+def test_similar_compares_titles_or_finds_neighbours(workspace, command):
+    title = catalogue(workspace.run())[0]["title"]
+    pairs = command("similar", title, "Bond yields fall", title, "--json")
+    assert [pair["distance"] for pair in pairs] == pytest.approx([1, 0, 1], abs=1e-4)
+    nearest = command("similar", title, "-k", 3, "--json")
+    assert len(nearest) == 3 and title not in [item["title"] for item in nearest]
+
+
+def test_mistakes_are_named(workspace, command):
+    def refused(message, *arguments):
+        with pytest.raises(SystemExit, match=message):
+            command(*arguments)
+
+    refused("no trained model here", "recommend", "--user", "U1")
+    workspace.run()
+    refused("no user 'nobody'", "recommend", "--user", "nobody")
+    refused("k is 0", "recommend", "--user", "U1", "-k", 0)
+    refused("Seed 5 was not trained", "export", "model", "--seed", 5)
+    refused("none of the text", "recommend", "--history", " ")
+    refused("missing.csv", "recommend", "--user", "U1", "--candidates", "missing.csv")
+    refused("exists and is not empty", "export", "data")
+    refused("holds no once.json", "recommend", "--user", "U1", "--model", "data")
+    command("export", "model")
+    (workspace.root / "model/items.parquet").write_bytes(b"")
+    refused("items.parquet is damaged", "recommend", "--user", "U1", "--model", "model")
+    workspace.override(dataset={"history": 1}).run("plan", "ingest")
+    refused("data has changed", "recommend", "--user", "U1")
