@@ -69,7 +69,7 @@ def fast_encoder(
         top = top.with_lora(rank=4, alpha=8, dropout=dropout) if lora else top.in_full()
     reader = Reader(states=States([cache]), top=top, skipped=np.zeros(len(ITEMS), int), compute=compute)
     reader.chunk_tokens, reader.kept_tokens = 200, kept
-    encoder = fusion(reader=reader, width=16)
+    encoder = fusion(reader=reader, width=16, standardized=True)
     for name, parameter in encoder.named_parameters():
         if "lora_B" in name or name == "fusion.query":  # they start at zero, which would hide faults
             torch.nn.init.normal_(parameter, std=0.05)

@@ -12,6 +12,7 @@ from once.evaluation import scoring
 from once.models.bags import Bags
 from once.models.dropout import Dropout
 from once.models.history import LongAndShortTerm, PolyAttention, Query
+from once.models.sequences import Convolution
 from once.ragged import Ragged
 from once.training.network import Network
 
@@ -82,6 +83,18 @@ def test_it_tunes_a_language_model_with_no_host_synchronisation(workspace, serve
     monkeypatch.setattr(Network, "forward", recorded)
     workspace.set(model=model, encoder=llama, augment="up").override(recipe={"width": 32}).run()
     assert "mm" in used and not used & waiting
+
+
+def test_the_convolution_is_torchs_on_each_bag_alone():
+    torch.manual_seed(0)
+    rows, table, convolution = [[0, 1, 1, 2], [], [3], [2, 0]], torch.randn(4, 8), Convolution(width=8)
+    torch.nn.init.normal_(convolution.bias)
+    kernel = convolution.window.weight.view(3, 8, 8).permute(1, 2, 0)
+    expected = [
+        torch.conv1d(table[row].T, kernel, convolution.bias, padding=1).T.relu() for row in rows if row
+    ]
+    got = convolution(table, Bags.of(Ragged.from_lists(rows), torch.device("cpu")))
+    torch.testing.assert_close(got, torch.cat(expected))
 
 
 def test_dropout_keeps_its_share_and_the_mean():

@@ -80,7 +80,7 @@ def build_encoder(
     skipped = openings if recipe.standardize else np.zeros_like(openings)
     reader = Reader(states=content.states, top=top, skipped=skipped, compute=compute)
     kind = MeanFusion if recipe.fusion == "mean" else AttentionFusion
-    return kind(reader=reader, width=recipe.width).to(compute.device)
+    return kind(reader=reader, width=recipe.width, standardized=recipe.standardize).to(compute.device)
 
 
 def build_recommender(plan: TrainPlan, sizes: Sizes) -> Recommender:

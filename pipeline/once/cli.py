@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         "grid",
         nargs="+",
         metavar="GRID",
-        help="table2 to table7, figure5, figure7 or figure9, and any KEY=A,B",
+        help="table2 to table7, figure5, figure7, figure9 or ingredients, and any KEY=A,B",
     )
     ablate.add_argument("--within", metavar="KEY", help="give each value of this key a baseline of its own")
     ablate.add_argument("--small", action="store_true", help="swap the paper's encoders for small ones")

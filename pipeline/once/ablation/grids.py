@@ -17,6 +17,17 @@ Changes = dict[str, Any]  # by dotted key
 Axis = dict[str, Changes]  # by label
 SMALL = {"llama-7b": "smollm2-135m", "llama-13b": "smollm2-360m", "bert-base": "minilm"}
 SEEDS = ("seed", "seeds", "train.seeds")
+# Keys that may be given, and the grid still be the paper's experiment.
+HARMLESS = {
+    "model",
+    "dataset",
+    "source",
+    "llm",
+    "llm.source",
+    "dataset.protocol",
+    "train.seeds",
+    "train.epochs",
+}
 # The paper's settings on Goodreads, where they differ from those on MIND.
 GOODREADS = {"recipe.lr": 1e-4, "tune.lora": False}
 
@@ -66,8 +77,9 @@ def make_grid(
     if within and within not in axes:
         raise OnceError(f"--within {within} is not one of the grid's axes: {', '.join(axes)}.")
 
-    common = {"recipe": "paper", "tune.lora": True} if names else {}
-    if names and fixed.get("dataset", params.get("dataset")) == "goodreads":
+    papers = named.get("paper", bool(names))
+    common = {"recipe": "paper", "tune.lora": True} if papers else {}
+    if papers and fixed.get("dataset", params.get("dataset")) == "goodreads":
         common |= GOODREADS
     cells, swapped = [], False
     for labels in product(*axes.values()):
@@ -81,20 +93,9 @@ def make_grid(
             cell["encoder"], swapped = swaps[old], True
             picked = {axis: label.replace(old, swaps[old]) for axis, label in picked.items()}
         cells.append(Cell(picked, cell))
-    plain = set(given) <= {
-        "model",
-        "dataset",
-        "source",
-        "llm",
-        "llm.source",
-        "dataset.protocol",
-        "train.seeds",
-        "train.epochs",
-    }
-    groups = [within] if within else list(axes)[:1] * bool(names)
-    return Grid(
-        names[0] if names else None, named["title"], cells, groups, bool(names) and plain and not swapped
-    )
+    plain = set(given) <= HARMLESS
+    groups = [within] if within else list(axes)[:1] * papers
+    return Grid(names[0] if names else None, named["title"], cells, groups, papers and plain and not swapped)
 
 
 def apply(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:

@@ -36,9 +36,10 @@ class DireEncoder(nn.Module, ABC):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, *, reader: Reader, width: int) -> None:
+    def __init__(self, *, reader: Reader, width: int, standardized: bool) -> None:
         super().__init__()
         self.reader, self.projection = reader, nn.Linear(reader.states.width, width)
+        self.standardized = standardized
         self.register_buffer("mean", torch.zeros(reader.states.width))
         self.register_buffer("scale", torch.ones(reader.states.width))
 
@@ -59,14 +60,14 @@ class DireEncoder(nn.Module, ABC):
 
     def project(self, states: Tensor) -> Tensor:
         """Equation 3."""
-        return self.projection((states - self.mean) * self.scale)
+        return self.projection((states - self.mean) * self.scale if self.standardized else states)
 
 
 class AttentionFusion(DireEncoder):
     """The paper's: each token is projected, and additive attention pools them (equation 4)."""
 
-    def __init__(self, *, reader: Reader, width: int) -> None:
-        super().__init__(reader=reader, width=width)
+    def __init__(self, *, reader: Reader, width: int, standardized: bool) -> None:
+        super().__init__(reader=reader, width=width, standardized=standardized)
         self.fusion = AdditiveAttention(width=width)
 
     def forward(self, items: Array, targets: Array | None = None) -> Tensor:
@@ -82,8 +83,8 @@ class MeanFusion(DireEncoder):
 
     memory: Tensor
 
-    def __init__(self, *, reader: Reader, width: int) -> None:
-        super().__init__(reader=reader, width=width)
+    def __init__(self, *, reader: Reader, width: int, standardized: bool) -> None:
+        super().__init__(reader=reader, width=width, standardized=standardized)
         shape, tuned = (len(reader.states.paths), reader.states.width), reader.top is not None
         self.register_buffer("memory", torch.zeros(shape), persistent=tuned)
         self._read = np.zeros(shape[0], bool)

@@ -12,9 +12,9 @@ from once.dire.encoder import mean_state, measure_channels
 from once.dire.reader import Reader
 from once.dire.states import States
 from once.hashing import derive_seed
+from once.numbering import distinct, positions
 from once.ragged import Array, Ragged, split_by_cost
 from once.training.impressions import Impressions
-from once.training.readers import distinct, positions
 
 PAIRS_PER_BLOCK = 1 << 23
 

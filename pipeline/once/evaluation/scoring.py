@@ -9,9 +9,10 @@ from once.device import to_device
 from once.errors import OnceError
 from once.models.bags import Bags
 from once.models.recommender import Recommender
+from once.numbering import distinct, positions
 from once.ragged import Array, Ragged, split_by_cost
 from once.training.impressions import Impressions
-from once.training.readers import Readers, distinct, positions
+from once.training.readers import Readers
 
 VALUES_PER_CALL = 1 << 22  # in the largest tensor of a call
 

@@ -88,14 +88,17 @@ class Convolution(nn.Module):
 
     def __init__(self, *, width: int) -> None:
         super().__init__()
-        self.window = nn.Linear(3 * width, width)
+        self.window, self.bias = nn.Linear(width, 3 * width, bias=False), nn.Parameter(torch.zeros(width))
+        nn.init.uniform_(self.window.weight, -(bound := (3 * width) ** -0.5), bound)
 
     def forward(self, table: Tensor, bags: Bags) -> Tensor:
-        """It needs no padding: a neighbour from another bag is read as zeros."""
-        vectors = table.index_select(0, bags.index)
-        together = (bags.bag[1:] == bags.bag[:-1])[:, None]
-        before, after = pad(vectors[:-1] * together, (0, 0, 1, 0)), pad(vectors[1:] * together, (0, 0, 0, 1))
-        return self.window(torch.cat([before, vectors, after], dim=1)).relu()
+        """Each row is projected once for each place in the window. Beyond a bag's ends are zeros."""
+        left, middle, right = self.window(pad(table, (0, 0, 0, 1))).chunk(3, dim=1)
+        apart, zeros = bags.bag[1:] != bags.bag[:-1], len(table)
+        before = pad(bags.index[:-1].masked_fill(apart, zeros), (1, 0), value=zeros)
+        after = pad(bags.index[1:].masked_fill(apart, zeros), (0, 1), value=zeros)
+        total = (middle + self.bias).index_select(0, bags.index)
+        return total.add_(left.index_select(0, before)).add_(right.index_select(0, after)).relu_()
 
 
 class Pooling(nn.Module):

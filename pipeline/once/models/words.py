@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from once import ranks
 from once.data.schema import LABEL_FIELDS
+from once.device import to_device
 from once.models.bags import AdditiveAttention, Bags
 from once.models.dropout import Dropout
+from once.numbering import distinct, positions
 from once.ragged import Array, Ragged
 
 
@@ -60,11 +62,14 @@ class WordEncoder(nn.Module):
         return ranks.spread(self._encode, items)
 
     def _encode(self, items: Array) -> Tensor:
+        """Each distinct word is looked up, dropped out and projected once."""
         device, words = self.device, [field.take(items) for field in self.fields.values()]
-        views = []
-        for view, bags in zip(self.views, (Bags.of(field, device) for field in words), strict=True):
-            vectors = self.resize(self.dropout(self.embedding.weight.index_select(0, bags.index)))
-            views.append(view(vectors, bags.of_slots()))
+        used = distinct(*(field.values for field in words))
+        table = self.resize(self.dropout(self.embedding.weight.index_select(0, to_device(used, device))))
+        views = [
+            view(table, Bags.of(field.with_values(positions(field.values, used)), device))
+            for view, field in zip(self.views, words, strict=True)
+        ]
         if isinstance(self.merge, nn.Linear):
             return self.merge(torch.cat(views, dim=1))
         present = np.stack([field.lengths > 0 for field in words], axis=1)

@@ -12,8 +12,9 @@ from once.models.bags import Bags
 from once.models.history import PolyAttention
 from once.models.interaction import TargetAware
 from once.models.recommender import Recommender, Scored
+from once.numbering import distinct, positions
 from once.ragged import Array, Ragged
-from once.training.readers import Readers, distinct, positions
+from once.training.readers import Readers
 
 CPU = torch.device("cpu")
 ITEMS_PER_CALL = 1024

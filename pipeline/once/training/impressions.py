@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from once.data.schema import NEW_USER_CLICKS
+from once.numbering import distinct
 from once.ragged import Array, Ragged
-from once.training.readers import Readers, distinct
+from once.training.readers import Readers
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from once import ranks
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.scoring import score
 from once.hashing import derive_seed
+from once.numbering import distinct
 from once.progress import progress
 from once.training import checkpoint
 from once.training.checkpoint import Point, Position
 from once.training.impressions import Impressions
 from once.training.network import Network
-from once.training.readers import distinct
 from once.training.sampling import Sampler
 
 CHECKPOINT_SECONDS = 60.0

@@ -8,8 +8,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from once.device import to_device
 from once.models.bags import Bags
 from once.models.recommender import Recommender
+from once.numbering import distinct, positions
 from once.ragged import Array, Ragged
-from once.training.readers import distinct, positions
 from once.training.sampling import Batch
 
 ITEMS_PER_CALL = 8192

@@ -8,6 +8,7 @@ import torch
 from once.device import to_device
 from once.models.bags import Bags
 from once.models.recommender import Users
+from once.numbering import positions
 from once.ragged import Array, Ragged
 
 
@@ -40,15 +41,3 @@ class Readers:
     @property
     def _ragged(self) -> tuple[Ragged, Ragged, Ragged]:
         return self.history, self.topics, self.regions
-
-
-def distinct(*numbers: Array) -> Array:
-    """Ascending. Item numbers are dense, so counting them beats sorting them."""
-    return np.flatnonzero(np.bincount(np.concatenate([part.ravel() for part in numbers])))
-
-
-def positions(numbers: Array, items: Array) -> Array:
-    """Where each of `numbers` is among `items`, which ascend."""
-    place = np.empty(items.max(initial=0) + 1, np.int64)
-    place[items] = np.arange(len(items))
-    return place[numbers]
