@@ -14,6 +14,7 @@ lint: install
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 
 install: .venv/installed
 

@@ -1,14 +1,10 @@
 """Real DVC and git, a folder remote, and a server that keeps the bill."""
 
-import os
-import signal
-import time
-
 import pytest
 import yaml
 
 from once.genre.exports import read_replies, reply_files
-from workspace import Workspace
+from workspace import kill, on_a_new_machine, wait_for
 
 ITEMS, NEW_USERS = 96, 12  # in the sample
 
@@ -24,27 +20,6 @@ def ours(workspace, server, tmp_path):
     workspace.shell("dvc", "remote", "add", "--default", "team", str(tmp_path / "remote"))
     workspace.set(augment="cs").commit()
     return workspace
-
-
-def clone(workspace, name):
-    workspace.shell("git", "clone", ".", f"../{name}")
-    return Workspace(workspace.root.parent / name)
-
-
-def on_a_new_machine(monkeypatch, folder):
-    monkeypatch.setenv("ONCE_HOME", str(folder))
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def kill(process):
-    os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
 
 
 def test_a_kill_repeats_only_what_was_in_flight_and_cleaning_repeats_nothing(ours, server, monkeypatch):
@@ -93,7 +68,7 @@ def test_teammates_pay_for_nothing_twice_and_their_replies_merge(ours, server, m
 
     # One pulls, and has no journal.
     on_a_new_machine(monkeypatch, tmp_path / "second home")
-    second = clone(ours, "second")
+    second = ours.clone("second")
     second.dvc("pull")
     assert second.dvc("repro") == set()
     assert "summarize" in second.dvc("repro", "-f", "-s", "summarize")
@@ -103,7 +78,7 @@ def test_teammates_pay_for_nothing_twice_and_their_replies_merge(ours, server, m
 
     # One pulls nothing. The team's replies are found on the remote, and not exported over.
     on_a_new_machine(monkeypatch, tmp_path / "third home")
-    third = clone(ours, "third")
+    third = ours.clone("third")
     assert "summarize" in third.set(augment="cs+up_cg").dvc("repro")
     assert len(read_replies(third.root / "data/replies")) == ITEMS + 3 * NEW_USERS
     third.commit()
@@ -119,7 +94,7 @@ def test_replies_that_were_pushed_but_never_exported_are_found(ours, server, mon
     ours.commit()
     ours.dvc("push")
     on_a_new_machine(monkeypatch, tmp_path / "second home")
-    assert "summarize" in clone(ours, "second").dvc("repro", "-f", "summarize")
+    assert "summarize" in ours.clone("second").dvc("repro", "-f", "summarize")
     assert len(server.billed) == ITEMS
 
 

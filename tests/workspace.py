@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +18,23 @@ from once import workspace
 
 QUICK = {"augment": "none", "encoder": "words", "llm": "openai", "train": {"epochs": 1, "seeds": [0]}}
 LOOPBACK = {"provider": "loopback"}
+
+
+def on_a_new_machine(monkeypatch, folder):
+    monkeypatch.setenv("ONCE_HOME", str(folder))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def kill(process, how=signal.SIGKILL):
+    """The process must lead a session of its own."""
+    os.killpg(process.pid, how)
+    return process.communicate()[0]
 
 
 @dataclass
@@ -75,6 +94,10 @@ class Workspace:
     def commit(self):
         self.shell("git", "add", "--all")
         self.shell("git", "commit", "--allow-empty", "--message", "results")
+
+    def clone(self, name):
+        self.shell("git", "clone", ".", f"../{name}")
+        return Workspace(self.root.parent / name)
 
     def json(self, name):
         return json.loads((self.root / name).read_text("utf-8"))

@@ -30,8 +30,8 @@ def read_replies(*folders: Path) -> dict[str, Reply]:
     for path in (path for folder in folders for path in reply_files(folder)):
         if not is_whole(path):
             raise OnceError(f"{path} is damaged: it does not match its name. Delete it and run `dvc pull`.")
-        header, *rows = map(json.loads, path.read_bytes().splitlines())
-        require_version(header["version"], VERSION, path)
-        for row in rows:
+        header, *rows = path.read_bytes().splitlines()
+        require_version(json.loads(header)["version"], VERSION, path)
+        for row in map(json.loads, rows):
             replies.setdefault(row["key"], Reply(**row))
     return replies

@@ -84,7 +84,9 @@ def fit(
 def parallel(network: Network) -> nn.Module:
     if ranks.count() == 1:
         return network
-    return nn.parallel.DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=True)
+    return nn.parallel.DistributedDataParallel(
+        network, forward_sync_buffers=False, find_unused_parameters=True
+    )
 
 
 def seed_dropout(seed: int, device: torch.device) -> None:

@@ -1,0 +1,114 @@
+"""`once ablate`, with real DVC and git."""
+
+import csv
+import json
+import re
+
+import pytest
+
+from once.ablation.grids import SMALL, make_grid
+from once.ablation.published import _figures
+from once.config.params import choices, resolve
+from once.config.planning import make_plans
+from once.errors import OnceError
+
+
+def grid(*words, swaps=None, **params):
+    return make_grid(words, params, within=None, swaps=swaps or {})
+
+
+def results(workspace):
+    newest = max(workspace.root.glob("data/ablate/*/results.csv"), key=lambda path: path.stat().st_mtime)
+    return list(csv.DictReader(newest.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("swaps", [{}, SMALL])
+@pytest.mark.parametrize("name", choices("grids"))
+def test_every_cell_of_a_named_grid_passes_plan(name, swaps):
+    cells = grid(name, swaps=swaps, llm="openai").cells
+    plans = [make_plans(resolve(cell.params)) for cell in cells]
+    assert {plan["train"].recipe.name for plan in plans} == {"best" if name == "ingredients" else "paper"}
+    distinct = {json.dumps([part.model_dump(mode="json") for part in plan.values()]) for plan in plans}
+    assert len(distinct) == len(cells) > 1
+
+
+def test_every_published_figure_belongs_to_a_cell():
+    labels = {(name, cell.label) for name in choices("grids") for cell in grid(name).cells}
+    assert {(name, label) for name, _, label in _figures()} <= labels
+    assert grid("table2", "seeds=0,1").as_published
+    assert not grid("table2", "recipe.lr=1e-2").as_published and not grid("table2", swaps=SMALL).as_published
+
+
+def test_a_free_grid_is_the_product_of_its_lists():
+    cells = grid(
+        "model=naml,din", "recipe.lr=1e-4,1e-3", "seeds=1,2", "tune.layers=0", train={"epochs": 3}
+    ).cells
+    settings = [resolve(cell.params) for cell in cells]
+    assert [(each.model.name, each.recipe.lr) for each in settings] == [
+        (model, lr) for model in ("naml", "din") for lr in (1e-4, 1e-3)
+    ]
+    assert all((each.train.seeds, each.train.epochs, each.tune.layers) == ([1, 2], 3, 0) for each in settings)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("table9", "neither KEY=A,B nor one of"),
+        ("modle=a,b", "modle is not one of"),
+        ("model=a,a", "different values"),
+        ("model=[a", "not a list"),
+    ],
+)
+def test_a_mistake_is_named(words, message):
+    with pytest.raises(OnceError, match=message):
+        grid(words)
+
+
+def test_a_grid_shares_its_work_outlives_a_failed_cell_and_resumes(workspace, server, llama):
+    workspace.set(encoder=llama, tune={"layers": 0}, recipe="paper").commit()
+    params = (workspace.root / "params.yaml").read_bytes()
+    command = ("once", "ablate", "augment=none,cs", "recipe.lr=1e-3,1e30", "seeds=0,1")
+    assert "4 to run" in workspace.shell(*command, "--dry-run") and not server.arrivals
+
+    output = workspace.shell(*command, fails=True)
+    assert output.index("total") < output.index("[1/4]")  # the cost comes first
+    assert output.count("training diverged") == 2 and "2 of 4 cells failed" in output
+    assert len(re.findall(r"cache: 100%.*\n", output)) == 2 and len(server.billed) == 96
+    baseline, other = results(workspace)
+    assert (baseline["remark"], baseline["seed_count"], other["augment"]) == ("baseline", "2", "cs")
+    assert float(other["difference_mean"]) == pytest.approx(float(other["auc"]) - float(baseline["auc"]))
+    assert 0 < float(other["difference_p"]) <= 1 and float(other["usd"]) == pytest.approx(server.usd)
+    assert (workspace.root / "params.yaml").read_bytes() == params
+    assert not workspace.shell("git", "status", "--short")
+
+    assert "2 done, 0 to run" in workspace.shell("once", "ablate", "augment=none,cs", "seeds=0,1")
+    shown = list(csv.DictReader(workspace.shell("dvc", "exp", "show", "--csv").splitlines()))
+    (row,) = (row for row in shown if row["Experiment"] == other["experiment"])
+    assert (row["augment"], float(row["test.auc"])) == ("cs", pytest.approx(float(other["auc"])))
+    workspace.shell("dvc", "exp", "apply", other["experiment"])
+    assert workspace.dvc("repro") == set()
+
+
+def test_cells_with_different_test_sets_are_not_paired(workspace):
+    rows = [f"u{n % 40},i{n * n % 59 + n % 3}" for n in range(900)]
+    (workspace.root / "clicks.csv").write_text("\n".join(["user,item", *rows]))
+    (workspace.root / "items.csv").write_text(
+        "\n".join(["id,title", *(f"i{n},thing {n}" for n in range(70))])
+    )
+    workspace.set(dataset="tables", source=".").shell("once", "ablate", "dataset.negatives=3,5")
+    assert [(row["remark"], row["difference_p"]) for row in results(workspace)] == [
+        ("baseline", ""),
+        ("another test set", ""),
+    ]
+
+
+def test_one_cap_holds_for_the_whole_grid(workspace, server, monkeypatch):
+    workspace.set(augment="cs").override(llm={"price": {"input": 50, "output": 50}})
+    command = ("once", "ablate", "llm.temperature=0.1,0.2,0.3")
+    assert "Nothing was sent" in workspace.shell(*command, fails=True) and not server.arrivals
+
+    workspace.run("plan", "ingest", "summarize")
+    one, billed = workspace.json("data/summarize/audit.json")["usd"], len(server.billed)
+    monkeypatch.setenv("ONCE_BUDGET_USD", str(1.5 * one))
+    assert "1 of 3 cells failed" in workspace.shell(*command, fails=True)  # one is paid for, and one fits
+    assert 2 * billed <= len(server.billed) <= 2.5 * billed

@@ -1,0 +1,104 @@
+"""Kills, a full disk and runs at once, with real DVC. `KILLS=20 pytest tests/test_crashes.py` is the drill."""
+
+import os
+import random
+import resource
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from once.home import home
+from once.training import loop
+from once.training.network import Network
+from workspace import Workspace, kill, on_a_new_machine
+
+KILLS = int(os.environ.get("KILLS", "2"))
+
+
+def whole_pipeline(folder, llama):
+    return Workspace.create(folder).set(
+        encoder=llama, augment="all", recipe="paper", train={"epochs": 4, "seeds": [0, 1]}
+    )
+
+
+def results(workspace):
+    return workspace.json("metrics.json"), (workspace.root / "data/train/seed-1.safetensors").read_bytes()
+
+
+def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONCE_CONCURRENCY", "5")
+    server.latency, unbroken, start = 0.03, whole_pipeline(tmp_path / "unbroken", llama), time.monotonic()
+    unbroken.dvc("repro")
+    seconds, requests, rng = time.monotonic() - start, len(server.billed), random.Random(0)
+    for trial in range(KILLS):
+        on_a_new_machine(monkeypatch, tmp_path / f"home {trial}")
+        workspace, billed = whole_pipeline(tmp_path / f"trial {trial}", llama), len(server.billed)
+        moment, how = (
+            seconds * (trial + rng.random()) / KILLS,
+            [signal.SIGKILL, signal.SIGKILL, signal.SIGINT][trial % 3],
+        )
+        process = workspace.start("dvc", "repro", start_new_session=True)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(moment)
+        stopped = (
+            "nothing, having finished,"
+            if process.poll() is not None
+            else kill(process, how).rpartition("Running stage")[2][:20].split()[:1]
+        )
+        print(f"{how.name} stopped {stopped} at {moment:.1f} s")
+        workspace.dvc("repro")
+        assert results(workspace) == results(unbroken)
+        assert len(server.billed) - billed <= requests + 5
+        assert not any(home("resume").iterdir())
+
+
+def test_a_full_disk_gets_one_message_and_leaves_no_output(server, llama, tmp_path, monkeypatch):
+    """A limit on a file's size fails a write as a full disk does."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    workspace = whole_pipeline(tmp_path / "work", llama).set(train={"epochs": 1})
+    monkeypatch.chdir(workspace.root)
+    for stage in workspace.stages:
+        process = workspace.start(
+            "python",
+            "-m",
+            "once_stages",
+            stage,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        )
+        output = process.communicate()[0]
+        assert process.returncode and output.splitlines()[-1].startswith("once: "), (stage, output)
+        assert (
+            not any(workspace.root.glob(f"data/{stage}/*")) and not (workspace.root / "metrics.json").exists()
+        ) or stage == "report"
+        workspace.run(stage)
+
+
+def test_two_runs_at_once_share_their_replies_and_agree(server, llama, tmp_path):
+    both = [whole_pipeline(tmp_path / name, llama) for name in ("one", "other")]
+    for process in [workspace.start("dvc", "repro") for workspace in both]:
+        output = process.communicate()[0]
+        assert process.returncode == 0, output
+    assert results(both[0]) == results(both[1])
+    assert len(server.billed) == 96 + 3 * 12
+
+
+def test_a_resume_point_from_other_inputs_is_not_used(workspace, monkeypatch):
+    expected = workspace.set(recipe="paper").run().scores()
+    steps, forward = [], Network.forward
+
+    def crash(*arguments):
+        if len(steps) == 4:
+            raise KeyboardInterrupt
+        steps.append(1)
+        return forward(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(Network, "forward", crash)
+        workspace.override(dataset={"history": 2}).run()
+    assert any(home("resume").glob("*/.checkpoint-0.safetensors"))
+    assert np.array_equal(workspace.override(dataset={"history": None}).run().scores(), expected)
