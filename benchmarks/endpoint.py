@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 from tests.fake_openai import FakeOpenAI, error
 
-from benchmarks.measure import prepare, stage
+from benchmarks.workspaces import prepare, stage
 
 
 class RateLimit:
@@ -38,7 +38,11 @@ def main() -> None:
         if arguments.limit:
             server.fault = RateLimit(arguments.limit)
         folder = prepare(
-            Path(scratch), augment="cs", llm="openai", overrides={"llm": {"provider": "loopback"}}
+            Path(scratch),
+            encoder="words",
+            augment="cs",
+            llm="openai",
+            overrides={"llm": {"provider": "loopback"}},
         )
         stage(folder, "plan")
         stage(folder, "ingest")

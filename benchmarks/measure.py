@@ -1,38 +1,33 @@
-"""Run stages in a scratch workspace, each in a process of its own, for their time and peak memory."""
+"""Time and peak memory."""
 
-import os
 import subprocess
 import sys
 import time
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
-import yaml
+# A child's peak starts at its parent's size, so a small interpreter stands between the two.
+PROBE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+code = subprocess.call(sys.argv[1:])
+print(f"\\n{time.perf_counter() - start} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")
+sys.exit(code)
+"""
 
-from once import workspace
 
-
-def prepare(folder: Path, **params: object) -> Path:
-    workspace.create(folder)
-    (folder / "params.yaml").write_text(yaml.safe_dump({"augment": "none", "encoder": "words"} | params))
-    return folder
-
-
-def stage(folder: Path, name: str, **environment: str) -> tuple[float, float]:
-    """Seconds, and GiB at the peak."""
-    start = time.perf_counter()
-    # A child's peak starts at its parent's size, so a small interpreter stands between the two.
-    probe = (
-        "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:], stdout=sys.stderr); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", probe, sys.executable, "-m", "once_stages", name],
-        cwd=folder,
-        env=os.environ | {"ONCE_HOME": str(folder / "home")} | environment,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+def measure(*arguments: str, **options: Any) -> tuple[float, float, str]:
+    """Of `python ARGUMENTS`: the seconds, the GiB of its largest process, and what it printed."""
+    command = [sys.executable, "-c", PROBE, sys.executable, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if result.returncode:
         sys.exit(result.stderr)
-    return time.perf_counter() - start, int(result.stdout) / (2**30 if sys.platform == "darwin" else 2**20)
+    printed, _, last = result.stdout.rstrip().rpartition("\n")
+    seconds, peak = last.split()
+    return float(seconds), int(peak) / (2**30 if sys.platform == "darwin" else 2**20), printed
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

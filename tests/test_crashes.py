@@ -1,4 +1,4 @@
-"""Kills, a full disk and runs at once, with real DVC. `KILLS=20 pytest tests/test_crashes.py` is the drill."""
+"""Kills, a full disk and runs at once, with real DVC. KILLS sets the length of the drill."""
 
 import os
 import random

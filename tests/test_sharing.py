@@ -10,7 +10,9 @@ from workspace import Workspace, on_a_new_machine
 
 def hashes(workspace):
     stages = yaml.safe_load((workspace.root / "dvc.lock").read_text())["stages"]
-    return {out["path"]: out["md5"] for stage in stages.values() for out in stage["outs"]}
+    del stages["report"]  # its page shows how long this machine took
+    found = {out["path"]: out["md5"] for stage in stages.values() for out in stage["outs"]}
+    return found, workspace.json("data/report/summary.json")
 
 
 def test_a_teammate_pulls_reruns_only_training_and_pays_nothing(

@@ -1,0 +1,86 @@
+"""Scoring and metrics at the size of MIND-small's dev set, and ranking its catalogue for one user.
+
+python -m benchmarks.scoring
+"""
+
+from functools import partial
+from statistics import median
+
+import numpy as np
+import pyarrow as pa
+import torch
+from sklearn.metrics import label_ranking_average_precision_score, ndcg_score, roc_auc_score
+from tests.tiny import tokenizer
+
+from benchmarks import shapes
+from benchmarks.measure import timed
+from once.assembly import build_recommender
+from once.config.params import choices, resolve
+from once.config.planning import make_plans
+from once.config.plans import Sizes, Trained
+from once.evaluation.metrics import ranking_metrics
+from once.evaluation.scoring import score
+from once.serving.bundle import Bundle
+from once.serving.model import Model
+
+IMPRESSIONS, ITEMS, PLAIN_IMPRESSIONS = 73_000, 65_000, 500
+SIZES = Sizes(items=ITEMS, users=IMPRESSIONS, categories=19, topics=1, regions=1, words=0, word_width=0)
+test = shapes.impressions(IMPRESSIONS, ITEMS)
+
+
+def untrained(model: str, recipe: str) -> Bundle:
+    plan = make_plans(resolve({"model": model, "recipe": recipe, "augment": "none"}))["train"]
+    ids, readers = np.arange(IMPRESSIONS).astype(str), test.readers
+    lists = {name: getattr(readers, name).to_arrow() for name in ("history", "topics", "regions")}
+    return Bundle(
+        manifest=Trained(plan=plan, sizes=SIZES, compute_dtype="float32", tables=""),
+        seed=0,
+        weights=build_recommender(plan, SIZES).state_dict(prefix="recommender."),
+        items=pa.table({"item_id": ids[:ITEMS], "title": ids[:ITEMS]}),
+        vectors=torch.randn(ITEMS, plan.recipe.width),
+        categories=torch.tensor(test.additions.categories),
+        users=pa.table({"user_id": ids, "number": readers.user, "read": lists["history"], **lists}),
+        tokenizer=tokenizer(),
+        base=lambda: None,
+    )
+
+
+def evaluate(recipe: str) -> None:
+    bundle = untrained("naml", recipe)
+    recommender, table = build_recommender(bundle.manifest.plan, SIZES), bundle.vectors
+
+    def plain() -> None:
+        for row in range(PLAIN_IMPRESSIONS):
+            labels, scores = (
+                test.labels[row],
+                table[test.candidates[row]] @ table[test.history[row]].mean(dim=0),
+            )
+            roc_auc_score(labels, scores)
+            for metric in (
+                label_ranking_average_precision_score,
+                *(partial(ndcg_score, k=k) for k in (1, 5, 10)),
+            ):
+                metric([labels], [scores.numpy()])
+
+    rate = IMPRESSIONS / timed(
+        lambda: ranking_metrics(test.labels, score(recommender, table, np.arange(ITEMS), test))
+    )
+    ratio = rate * timed(plain) / PLAIN_IMPRESSIONS
+    print(f"naml, {recipe}: {rate:,.0f} impressions/s, {ratio:,.0f} times a loop over scikit-learn")
+
+
+def main() -> None:
+    for recipe in ("paper", "best"):
+        evaluate(recipe)
+    for name in choices("model"):
+        times = []
+        for recipe in ("paper", "best"):
+            model, users = Model(bundle := untrained(name, recipe)), range(21)
+            if bundle.manifest.plan.model.interaction not in ("dot", "target_aware"):
+                users = range(1)
+            times.append(1000 * median(timed(partial(model.recommend, user=str(user))) for user in users))
+        print(f"{name:11} ranks all items in {times[0]:,.1f} ms (paper), {times[1]:,.1f} ms (best)")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""Scratch workspaces, each with a ONCE_HOME of its own."""
+
+import os
+import sys
+from pathlib import Path
+
+import yaml
+
+from benchmarks.measure import measure
+from once import workspace
+
+
+def prepare(folder: Path, **params: object) -> Path:
+    if not (folder / "dvc.yaml").exists():
+        workspace.create(folder)
+    (folder / "params.yaml").write_text(yaml.safe_dump(params))
+    return folder
+
+
+def run(folder: Path, *arguments: str, **environment: str) -> tuple[float, float]:
+    """Seconds and peak GiB of `python -m ARGUMENTS`."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    own = {"ONCE_HOME": str(folder / "home"), "PATH": path}
+    return measure("-m", *arguments, cwd=folder, env=os.environ | own | environment)[:2]
+
+
+def stage(folder: Path, name: str, **environment: str) -> tuple[float, float]:
+    return run(folder, "once_stages", name, **environment)
