@@ -35,6 +35,16 @@ def test_the_baselines_are_what_their_names_say(workspace, monkeypatch, block):
     np.testing.assert_allclose(scores["text_similarity"], expected, atol=1e-6)
 
 
+def test_text_similarity_is_the_whole_untuned_models_however_many_layers_are_tuned(workspace, llama):
+    workspace.set(encoder=llama).override(encoder={"cache_dtype": "float32"})
+    stages = [*workspace.stages_before("train"), "baselines"]
+    frozen, *others = (
+        workspace.set(tune={"layers": layers}).run(*stages).table("baselines/scores")["text_similarity"]
+        for layers in (0, 2, "all")
+    )
+    np.testing.assert_allclose(others, [frozen] * 2, atol=1e-4)
+
+
 def test_a_model_that_loses_to_a_baseline_says_so(workspace, capsys):
     metrics = workspace.set(recipe="paper").override(recipe={"lr": 1e-9}).run().json("metrics.json")
     assert metrics["baselines"]["text_similarity"]["auc"] > metrics["test"]["auc"]

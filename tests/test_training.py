@@ -173,6 +173,7 @@ def test_a_resumed_run_ends_with_an_unbroken_runs_weights(
         return loss(*arguments, **options)
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVING_SHARE", np.inf)
     monkeypatch.setattr(Network, "forward", crash_once)
     with pytest.raises(KeyboardInterrupt):
         workspace.run("train")
@@ -183,6 +184,18 @@ def test_a_resumed_run_ends_with_an_unbroken_runs_weights(
     assert not any(home("resume").iterdir())
 
 
-def test_divergence_is_an_error(workspace):
+def test_best_ranks_an_empty_history_by_common_appeal_alone(workspace):
+    scores, test = workspace.set(train={"epochs": 2}).run().scores(), split("test")
+    weights, slots = (
+        load_file("data/train/seed-0.safetensors"),
+        test.history.lengths[test.candidates.rows] == 0,
+    )
+    appeal = torch.nn.functional.normalize(weights["items"]) @ weights["recommender.similarity.appeal"]
+    np.testing.assert_allclose(scores[slots], appeal.numpy()[test.candidates.values[slots]], atol=1e-5)
+
+
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_divergence_is_an_error(workspace, monkeypatch, seconds):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", seconds)
     with pytest.raises(OnceError, match="diverged"):
         workspace.set(recipe="paper").override(recipe={"lr": 1e30}).run()

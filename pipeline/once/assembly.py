@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,9 @@ from once.models.words import WordEncoder
 from once.ragged import Array, Ragged
 from once.training.network import Network
 
+if TYPE_CHECKING:
+    from once.dire.tuning import TopLayers
+
 
 @dataclass(frozen=True)
 class Content:
@@ -39,7 +43,7 @@ def start_network(
     plan: TrainPlan, sizes: Sizes, content: Content, *, categories: Array, trained: Array, seed: int
 ) -> Network:
     """Before any training. `trained` lists the items that training will see."""
-    compute = Compute.choose(exact=plan.exact)
+    compute = Compute.choose(exact=plan.cache.exact)
     torch.manual_seed(derive_seed(seed, "content"))
     encoder = build_encoder(plan, sizes, content, compute)
     if isinstance(encoder, DireEncoder) and plan.recipe.standardize:
@@ -67,20 +71,24 @@ def build_encoder(
             dropout=recipe.dropout,
             device=compute.device,
         ).to(compute.device)
-    top = None
-    if plan.tuned_layers:
-        # Imported here because transformers takes seconds to load, and a frozen encoder needs none of it.
-        from once.dire.backbone import Backbone
-        from once.dire.tuning import TopLayers
-
-        assert content.model
-        top = TopLayers(Backbone(content.model, compute), frozen=content.states.frozen_layers)
+    if top := untuned_layers(content.model if plan.tuned_layers else None, content.states, compute):
         top = top.with_lora(**recipe.lora.model_dump()) if plan.lora else top.in_full()
     openings = content.tokens["opening"].to_numpy()
     skipped = openings if recipe.standardize else np.zeros_like(openings)
     reader = Reader(states=content.states, top=top, skipped=skipped, compute=compute)
     kind = MeanFusion if recipe.fusion == "mean" else AttentionFusion
     return kind(reader=reader, width=recipe.width, standardized=recipe.standardize).to(compute.device)
+
+
+def untuned_layers(model: Path | None, states: States, compute: Compute) -> "TopLayers | None":
+    """Those above the cached ones."""
+    if model is None:
+        return None
+    # Imported here because transformers takes seconds to load, and a frozen encoder needs none of it.
+    from once.dire.backbone import Backbone
+    from once.dire.tuning import TopLayers
+
+    return TopLayers(Backbone(model, compute), frozen=states.frozen_layers)
 
 
 def build_recommender(plan: TrainPlan, sizes: Sizes) -> Recommender:

@@ -132,7 +132,7 @@ class Bill:
             if "cs" in settings.augment.tasks and settings.summary_field == "description":
                 nodes += items.height * min(DESCRIPTION_TOKENS, settings.fields["description"])
             self._nodes[cache] = nodes
-            self.cache_bytes += nodes * model.width * (4 if plan.exact else 2)
+            self.cache_bytes += nodes * model.width * (4 if plan.cache.exact else 2)
             self.caching += caching_seconds(nodes, plan.cache.frozen_layers, model)
         if plan.tuned_layers:
             # Reading an item for validation costs under half as much as learning from it.

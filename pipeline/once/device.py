@@ -30,6 +30,8 @@ class Compute:
         dtype = os.environ.get("ONCE_DTYPE") or ("bfloat16" if _has_bfloat16(device) else "float32")
         if dtype not in DTYPES:
             raise OnceError(f"ONCE_DTYPE={dtype} is not one of: {', '.join(DTYPES)}.")
+        # cuDNN's attention makes a plan for each new shape, and packed batches seldom repeat one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         return Compute(device, torch.float32 if exact else DTYPES[dtype])
 
     @property
@@ -42,7 +44,10 @@ class Compute:
 
     def free_bytes(self) -> int:
         """Of a GPU's own memory. Other devices share the host's, and report none."""
-        return torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else 0
+        if self.device.type != "cuda":
+            return 0
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)

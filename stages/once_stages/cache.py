@@ -2,19 +2,16 @@
 
 import pyarrow.parquet as pq
 
-from once import hub
 from once.config.plans import CachePlan
 from once.hashing import digest, file_digest
 from once.layout import DATA, output, plan_file, read_plan
-from once.paths import locate_model
 from once.ragged import Ragged
-from once_stages.run import is_first_rank, planned_settings
+from once_stages.run import encoder_folder, is_first_rank
 
 
 def main(stage: str = "cache", source: str = "tokenize") -> None:
     plan, tokens = read_plan(stage, CachePlan), DATA / source / "tokens.parquet"
-    model = planned_settings(stage).encoder.model
-    if model is None or not pq.read_metadata(tokens).num_rows:
+    if plan.revision is None or not pq.read_metadata(tokens).num_rows:
         if is_first_rank():
             with output(stage) as folder:
                 (folder / "empty").touch()
@@ -26,9 +23,17 @@ def main(stage: str = "cache", source: str = "tokenize") -> None:
     from once.dire.caching import write_cache
     from once_stages.together import resumable_output
 
-    compute = Compute.choose(exact=plan.dtype == "float32")
-    backbone = Backbone(hub.fetch(locate_model(model), plan.revision), compute)
+    compute = Compute.choose(exact=plan.exact)
+    backbone = Backbone(encoder_folder(stage, plan.revision), compute)
     sequences = Ragged.from_arrow(pq.read_table(tokens)["tokens"])
     key = digest(file_digest(plan_file(stage)), file_digest(tokens), compute.dtype_name)
     with resumable_output(stage, key) as folder:
-        write_cache(backbone, sequences, folder, frozen=plan.frozen_layers, dtype=plan.dtype, key=key)
+        write_cache(
+            backbone,
+            sequences,
+            folder,
+            frozen=plan.frozen_layers,
+            dtype=plan.dtype,
+            key=key,
+            destination=DATA,
+        )

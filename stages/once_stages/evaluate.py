@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
 from once import ranks, trained
 from once.assembly import load_recommender
@@ -30,11 +31,9 @@ from once.training.impressions import Impressions
 
 def main() -> None:
     manifest = Trained.model_validate(read_json(DATA / "train/manifest.json"))
-    additions, device, seeds = (
-        trained.read_additions(manifest.plan),
-        Compute.choose().device,
-        manifest.plan.seeds,
-    )
+    additions, seeds = trained.read_additions(manifest.plan), manifest.plan.seeds
+    if (device := Compute.choose().device).type == "cuda":  # which else adds floats in no fixed order
+        torch.use_deterministic_algorithms(True, warn_only=True)
     splits = {
         name: Impressions.read(INGEST, name, additions) for name in ("validation", "test", "unlabelled")
     }

@@ -15,7 +15,7 @@ SPREAD = ("cache", "cache_synthetic", "train", "evaluate")
 
 def launch(stage: str, *, as_rank: bool) -> None:
     start, launcher = time.monotonic(), shlex.split(os.environ.get("ONCE_LAUNCHER", ""))
-    if stage in SPREAD:
+    if stage in (*SPREAD, "baselines"):
         tune_process()
     if as_rank:
         from once import ranks

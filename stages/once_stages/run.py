@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from once import hub
 from once.config.planning import make_plans
 from once.config.settings import Settings
 from once.disk import atomic
@@ -10,6 +11,7 @@ from once.errors import OnceError
 from once.hashing import digest
 from once.home import home
 from once.layout import LEDGER, plan_file, read_json
+from once.paths import locate_model
 
 
 def start_run(settings: Settings) -> None:
@@ -38,6 +40,11 @@ def planned_settings(stage: str) -> Settings:
         if make_plans(settings)[stage].model_dump(mode="json") == planned:
             return settings
     raise OnceError(f"The plan of {stage} is out of date, or was not made here. Run `dvc repro {stage}`.")
+
+
+def encoder_folder(stage: str, revision: str | None) -> Path:
+    """Where the planned language model is. It is downloaded if need be."""
+    return hub.fetch(locate_model(str(planned_settings(stage).encoder.model)), revision)
 
 
 def _file(name: str) -> Path:

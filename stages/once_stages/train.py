@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from once import hub, ranks, trained
+from once import ranks, trained
 from once.assembly import build_optimizer, start_network
 from once.config.plans import Trained, TrainPlan
 from once.device import Compute
@@ -12,27 +12,25 @@ from once.dire.states import MANIFEST
 from once.disk import write_text
 from once.hashing import digest, file_digest
 from once.layout import INGEST, plan_file, read_plan, write_json
-from once.paths import locate_model
 from once.training.checkpoint import Point
 from once.training.impressions import Impressions
 from once.training.loop import fit
 from once.training.sampling import Sampler
 from once.weights import write_weights
-from once_stages.run import planned_settings
+from once_stages.run import encoder_folder
 from once_stages.together import resumable_output
 
 
 def main() -> None:
     plan = read_plan("train", TrainPlan)
-    model = planned_settings("train").encoder.model if plan.tuned_layers else None
-    content = trained.read_content(hub.fetch(locate_model(model), plan.revision) if model else None)
+    content = trained.read_content(encoder_folder("train", plan.revision) if plan.tuned_layers else None)
     additions, recipe = trained.read_additions(plan), plan.recipe
     train, validation = (Impressions.read(INGEST, split, additions) for split in ("train", "validation"))
     inputs = [*trained.TABLES, *(cache / MANIFEST for cache in trained.caches())]
     manifest = Trained(
         plan=plan,
         sizes=trained.measure_sizes(plan, additions, content),
-        compute_dtype=Compute.choose(exact=plan.exact).dtype_name,
+        compute_dtype=Compute.choose(exact=plan.cache.exact).dtype_name,
         tables=digest(*map(file_digest, trained.TABLES)),
     )
 

@@ -55,7 +55,7 @@ def make_plans(settings: Settings) -> dict[str, Section]:
         "cache_synthetic": cache,
         "train": train,
         "evaluate": plans.EvaluatePlan(protocol=dataset.protocol),
-        "baselines": plans.BaselinesPlan(),
+        "baselines": plans.BaselinesPlan(cache=cache, tuned_layers=tuned),
         "report": plans.ReportPlan(
             settings=_without_paths(settings), template=digest([file_digest(path) for path in PAGES])
         ),

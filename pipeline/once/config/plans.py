@@ -44,6 +44,11 @@ class CachePlan(Section):
     frozen_layers: int
     dtype: str
 
+    @property
+    def exact(self) -> bool:
+        """Whether to compute in float32 whatever the hardware has."""
+        return self.dtype == "float32"
+
 
 class TrainPlan(Section):
     revision: str | None
@@ -56,11 +61,6 @@ class TrainPlan(Section):
     recipe: Recipe
     epochs: int
     seeds: list[int]
-
-    @property
-    def exact(self) -> bool:
-        """Whether to compute in float32 whatever the hardware has."""
-        return self.cache.dtype == "float32"
 
 
 class Sizes(Section):
@@ -89,7 +89,8 @@ class EvaluatePlan(Section):
 
 
 class BaselinesPlan(Section):
-    pass
+    cache: CachePlan
+    tuned_layers: int
 
 
 class ReportPlan(Section):

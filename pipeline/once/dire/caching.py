@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -34,16 +35,20 @@ def write_cache(
     frozen: int,
     dtype: str,
     key: str = "",
+    destination: Path | None = None,
     shard_nodes: int = SHARD_NODES,
 ) -> None:
-    """Fill `folder`, keeping the shards that it already holds. The ranks share the others."""
+    """Fill `folder`, keeping the shards that it already holds. The ranks share the others.
+
+    `destination` is where the caller will link or copy the cache.
+    """
     longest = sequences.lengths.max(initial=0)
     if longest > backbone.architecture.longest:
         raise OnceError(
             f"An item has {longest} tokens, but this encoder attends to {backbone.architecture.longest} "
             "at most. Lower the limits in overrides.dataset.fields."
         )
-    causal = backbone.family.causal
+    causal, whole_model = backbone.family.causal, frozen == backbone.architecture.depth
     whole = Trie.build(sequences, causal=causal)
     groups = [whole.order[run] for run in split_by_cost(whole.added, shard_nodes)]
     tries = [Trie.build(sequences.take(group), causal=causal) for group in groups]
@@ -55,11 +60,15 @@ def write_cache(
     ranks.wait()
     missing = [number for number in range(len(tries)) if not any(folder.glob(shard_pattern(number)))]
     sizes = np.array([len(trie.tokens) for trie in tries])
-    _check_disk(folder, sizes[missing].sum() * backbone.architecture.width * getattr(torch, dtype).itemsize)
+    node_bytes = backbone.architecture.width * getattr(torch, dtype).itemsize
+    _check_disk(folder, sizes[missing].sum() * node_bytes)
+    if destination and destination.stat().st_dev != folder.stat().st_dev:
+        _check_disk(destination.resolve(), sizes.sum() * node_bytes)
     ranks.wait()
 
     kept: dict[int, nn.Module] = {}  # the layers that a GPU has room for; the others are read for each shard
-    with progress("cache", sizes[ranks.mine(missing)].sum(), "tokens") as bar:
+    with ThreadPoolExecutor(1) as disk, progress("cache", sizes[ranks.mine(missing)].sum(), "tokens") as bar:
+        written = disk.submit(lambda: None)  # one shard is hashed and written while the next is computed
         for number in ranks.mine(missing):
             shard = _Shard(backbone, tries[number])
             for depth in range(frozen):
@@ -67,8 +76,10 @@ def write_cache(
                     kept[depth] = backbone.layer(depth)
                 shard.advance(depth, kept.get(depth) or backbone.layer(depth))
                 bar.update(sizes[number] * (depth + 1) // frozen - sizes[number] * depth // frozen)
-            write_shard(folder, number, shard.finish(normalize=frozen == backbone.architecture.depth), dtype)
+            written.result()
+            written = disk.submit(write_shard, folder, number, shard.finish(normalize=whole_model), dtype)
             del shard  # before the next one takes its memory
+        written.result()
     ranks.wait()
     if ranks.rank() > 0:
         return
@@ -125,7 +136,7 @@ class _Shard:
         self.states = after
 
     def finish(self, *, normalize: bool) -> Tensor:
-        return self.backbone.final_norm()(self.states) if normalize else self.states
+        return (self.backbone.final_norm()(self.states) if normalize else self.states).cpu()
 
 
 def _index(groups: list[np.ndarray], tries: list[Trie]) -> pa.Table:
@@ -143,5 +154,5 @@ def _check_disk(folder: Path, needed: int) -> None:
     if needed > free:
         raise OnceError(
             f"The cache needs {needed / 1e9:.1f} GB more, but {folder} has {free / 1e9:.1f} GB free. "
-            "Free some space, or set ONCE_HOME to a larger disk."
+            "Free some space, or move the workspace and ONCE_HOME to a larger disk."
         )

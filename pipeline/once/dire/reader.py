@@ -20,7 +20,8 @@ if TYPE_CHECKING:  # transformers takes seconds to load, and a frozen encoder ne
     from once.dire.tuning import TopLayers
 
 # How many values a tuned layer keeps for the backward pass, for each token and each channel of its width.
-ACTIVATIONS = 16
+ACTIVATIONS = {"lora": 16, "full": 24}
+CPU_GB = 2
 Pool = Callable[[Tensor, Bags], Tensor]
 
 
@@ -33,9 +34,18 @@ class Reader(nn.Module):
         """`skipped` is how many tokens at each item's start are left out of the pooling."""
         super().__init__()
         self.states, self.top, self.skipped, self.compute = states, top, skipped, compute
-        memory = 1e9 * setting("ONCE_ACTIVATIONS_GB", compute.free_bytes() / 2e9 or 2, least=0)
-        layers = 0 if top is None else len(top.layers)
-        token = states.width * compute.dtype.itemsize * (4 + ACTIVATIONS * layers)
+        weights = sum(each.nbytes for each in self.parameters() if each.requires_grad)
+        # Still to come: gradients, Adam's two moments, the best weights, and a mean state for each item.
+        spare = compute.free_bytes() - 4 * weights - 4 * len(states.paths) * states.width
+        # The kept chunks, the one that is computed again, and all else get a third each.
+        default = max(0, spare) / 3e9 if compute.device.type == "cuda" else CPU_GB
+        memory = 1e9 * setting("ONCE_ACTIVATIONS_GB", default, least=0)
+        kept = (
+            0
+            if top is None
+            else len(top.layers) * ACTIVATIONS["lora" if hasattr(top, "peft_config") else "full"]
+        )
+        token = states.width * compute.dtype.itemsize * (4 + kept)
         self.chunk_tokens = min(compute.chunk_tokens(states.width), max(256, int(memory / token)))
         self.kept_tokens = int(memory / token)
 

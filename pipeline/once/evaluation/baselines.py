@@ -7,10 +7,8 @@ import pyarrow as pa
 import torch
 from scipy import sparse
 
-from once.device import Compute
 from once.dire.encoder import mean_state, measure_channels
 from once.dire.reader import Reader
-from once.dire.states import States
 from once.hashing import derive_seed
 from once.numbering import distinct, positions
 from once.ragged import Array, Ragged, split_by_cost
@@ -44,14 +42,13 @@ def word_similarity_scores(tokens: pa.Table, test: Impressions) -> Array:
     return mean_cosines(counts @ sparse.diags_array(rarity), test)
 
 
-def state_similarity_scores(states: States, openings: Array, test: Impressions) -> Array:
-    """Items are alike by the mean of their cached states, centred and scaled as `standardize` does."""
-    reader = Reader(states=states, top=None, skipped=openings, compute=Compute.choose(exact=True))
-    items = np.arange(len(openings))
-    sample, scale = measure_channels(reader, items)
-    with torch.no_grad():
-        vectors = (reader(items, mean_state) - sample.mean(dim=0)) * scale
-    return mean_cosines(vectors.cpu().numpy(), test)
+@torch.no_grad()
+def state_similarity_scores(reader: Reader, test: Impressions) -> Array:
+    """Items are alike by the mean of their last states, centred and scaled as `standardize` does."""
+    sample, scale = measure_channels(reader, np.arange(len(reader.skipped)))
+    items, vectors = test.items(), np.zeros((len(reader.skipped), reader.states.width), np.float32)
+    vectors[items] = ((reader(items, mean_state) - sample.mean(dim=0)) * scale).cpu().numpy()
+    return mean_cosines(vectors, test)
 
 
 def mean_cosines(features: "Array | sparse.csr_array", test: Impressions) -> Array:

@@ -51,6 +51,10 @@ def score_readers(
         )
         scores[candidates.offsets[rows[0]] : candidates.offsets[rows[-1] + 1]] = scored.scores
     result = ranks.summed(scores).cpu().numpy()
-    if not np.isfinite(result).all():
-        raise OnceError("Some scores are not finite: training diverged. Lower overrides.recipe.lr.")
+    require_finite(result)
     return result
+
+
+def require_finite(values: Array | float) -> None:
+    if not np.isfinite(values).all():
+        raise OnceError("Some scores are not finite: training diverged. Lower overrides.recipe.lr.")

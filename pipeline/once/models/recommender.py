@@ -105,7 +105,9 @@ class Recommender(nn.Module):
             taste = self.interests(taste[:, None], users)[:, 0]
         if self.matches:
             taste = taste + self.similarity.gate * normalize(vectors[:, 0])
-        direction = normalize(taste) / self.similarity.temperature
+        # An empty history has no direction, and is ranked by what appeals to everyone.
+        known = users.history.index.index_select(0, users.history.offsets[:-1]) < len(table) - 1
+        direction = normalize(taste) * known[:, None] / self.similarity.temperature
         scores = candidates.dots(direction + self.similarity.appeal, normalize(table))
         if not self.matches:
             scores = self.similarity.add(scores, self._interact(vectors, query))

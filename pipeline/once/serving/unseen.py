@@ -28,7 +28,7 @@ def encode_unseen(bundle: Bundle, items: Sequence[Mapping[str, str]]) -> Tensor:
             raise OnceError(f"{dict(item)} has none of the text that the model reads: {', '.join(texts)}.")
     tokens, compute = (
         tokenize(pl.DataFrame(texts), bundle.tokenizer, plan.text).to_arrow(),
-        Compute.choose(exact=plan.exact),
+        Compute.choose(exact=plan.cache.exact),
     )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         base = states = None

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from once import ranks
 from once.evaluation.metrics import ranking_metrics
-from once.evaluation.scoring import score
+from once.evaluation.scoring import require_finite, score
 from once.hashing import derive_seed
 from once.numbering import distinct
 from once.progress import progress
@@ -21,6 +21,7 @@ from once.training.network import Network
 from once.training.sampling import Sampler
 
 CHECKPOINT_SECONDS = 60.0
+SAVING_SHARE = 0.05  # of the time: a checkpoint that is slow to write is written less often
 
 
 def fit(
@@ -38,7 +39,7 @@ def fit(
     A model that works untrained is validated at epoch 0 too, so that training can only add to it.
     """
     best, at = checkpoint.restore(resume, network, optimizer)
-    model, items, saved = parallel(network), validation.items(), time.monotonic()
+    model, items, due = parallel(network), validation.items(), time.monotonic() + CHECKPOINT_SECONDS
     remembers = "content.memory" in network.changing()
     if remembers:  # then reading the training items for validation also renews its memory of them
         items = distinct(items, sampler.impressions.items())
@@ -71,10 +72,12 @@ def fit(
                 optimizer.zero_grad()
                 total += loss.detach()
                 bar.update()
-                if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                if time.monotonic() >= due:
                     at.step, at.loss = step + 1, total.item()
+                    require_finite(at.loss)
+                    start = time.monotonic()
                     checkpoint.save(resume, network, optimizer, best, at)
-                    saved = time.monotonic()
+                    due = start + max(CHECKPOINT_SECONDS, (time.monotonic() - start) / SAVING_SHARE)
             validate(at.epoch + 1, total.item() / sampler.steps)
             bar.set_postfix(epoch=at.epoch, validation_auc=f"{at.curve[-1]['validation_auc']:.4f}")
     network.load_state_dict(best, strict=False)
