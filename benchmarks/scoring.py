@@ -39,7 +39,15 @@ def untrained(model: str, recipe: str) -> Bundle:
         items=pa.table({"item_id": ids[:ITEMS], "title": ids[:ITEMS]}),
         vectors=torch.randn(ITEMS, plan.recipe.width),
         categories=torch.tensor(test.additions.categories),
-        users=pa.table({"user_id": ids, "number": readers.user, "read": lists["history"], **lists}),
+        users=pa.table(
+            {
+                "user_id": ids,
+                "number": readers.user,
+                "read": lists["history"],
+                "since": lists["topics"],
+                **lists,
+            }
+        ),
         tokenizer=tokenizer(),
         base=lambda: None,
     )

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 
 import pytest
 
@@ -11,6 +12,8 @@ from once.ablation.published import _figures
 from once.config.params import choices, resolve
 from once.config.planning import make_plans
 from once.errors import OnceError
+from once.genre.exports import read_replies
+from workspace import Workspace
 
 
 def grid(*words, swaps=None, **params):
@@ -57,11 +60,18 @@ def test_a_free_grid_is_the_product_of_its_lists():
         ("modle=a,b", "modle is not one of"),
         ("model=a,a", "different values"),
         ("model=[a", "not a list"),
+        ("table2 encoder=minilm", "axis method sets encoder"),
     ],
 )
 def test_a_mistake_is_named(words, message):
     with pytest.raises(OnceError, match=message):
-        grid(words)
+        grid(*words.split())
+
+
+def test_a_swap_must_match_a_cell_and_shows_in_its_label():
+    assert grid("table4", swaps={"llama-7b": "minilm"}).cells[-1].label == "minilm, full"
+    with pytest.raises(OnceError, match="no cell has that encoder"):
+        grid("table4", swaps={"llama7b": "minilm"})
 
 
 def test_a_grid_shares_its_work_outlives_a_failed_cell_and_resumes(workspace, server, llama):
@@ -81,21 +91,32 @@ def test_a_grid_shares_its_work_outlives_a_failed_cell_and_resumes(workspace, se
     assert (workspace.root / "params.yaml").read_bytes() == params
     assert not workspace.shell("git", "status", "--short")
 
-    assert "2 done, 0 to run" in workspace.shell("once", "ablate", "augment=none,cs", "seeds=0,1")
+    assert len(read_replies(workspace.root / "data/replies")) == 96
+    (latex,) = (path.read_text() for path in workspace.root.glob("data/ablate/*/tables.tex"))
+    assert "synthetic sample" in latex and "Failed, and left out: none, 1.0e+30" in latex
+
     shown = list(csv.DictReader(workspace.shell("dvc", "exp", "show", "--csv").splitlines()))
     (row,) = (row for row in shown if row["Experiment"] == other["experiment"])
     assert (row["augment"], float(row["test.auc"])) == ("cs", pytest.approx(float(other["auc"])))
     workspace.shell("dvc", "exp", "apply", other["experiment"])
     assert workspace.dvc("repro") == set()
+    workspace.commit()
+    assert "2 done, 0 to run" in workspace.shell("once", "ablate", "augment=none,cs", "seeds=0,1")
+
+
+def test_a_grid_in_a_subfolder_reports_new_and_warm_users(workspace, server, tmp_path):
+    shutil.move(workspace.root / ".git", tmp_path)
+    Workspace(tmp_path).shell("git", "add", workspace.root.name)
+    workspace.shell("git", "commit", "--all", "--message", "a subfolder")
+    output = workspace.shell("once", "ablate", "table5", "model=naml")
+    whole, new, warm = (
+        float(line.split()[2]) for line in output.splitlines() if re.match(r"naml +cg .*one seed", line)
+    )
+    assert whole == pytest.approx((48 * new + 252 * warm) / 300, abs=0.02)
 
 
 def test_cells_with_different_test_sets_are_not_paired(workspace):
-    rows = [f"u{n % 40},i{n * n % 59 + n % 3}" for n in range(900)]
-    (workspace.root / "clicks.csv").write_text("\n".join(["user,item", *rows]))
-    (workspace.root / "items.csv").write_text(
-        "\n".join(["id,title", *(f"i{n},thing {n}" for n in range(70))])
-    )
-    workspace.set(dataset="tables", source=".").shell("once", "ablate", "dataset.negatives=3,5")
+    workspace.with_own_tables().shell("once", "ablate", "dataset.negatives=3,5")
     assert [(row["remark"], row["difference_p"]) for row in results(workspace)] == [
         ("baseline", ""),
         ("another test set", ""),

@@ -24,11 +24,33 @@ def prepare(workspace, model, llama, **params):
     return workspace.override(recipe={"width": 32, "batch_size": 64, "lr": 3e-3, "patience": 9})
 
 
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """Readers of a topic click its partner. Popularity cannot tell that, and no user recurs."""
+    folder, rng = tmp_path_factory.mktemp("planted"), np.random.default_rng(0)
+    topics, items = ["sports", "health", "travel", "music"], np.arange(40)
+    for split, count in (("train", 800), ("dev", 200)):
+        lines = []
+        for n in range(count):
+            history = " ".join(f"N{item}" for item in rng.choice(items[n % 4 :: 4], 3, replace=False))
+            skipped = " ".join(
+                f"N{item}-0" for item in rng.choice(items[items % 4 // 2 != n % 4 // 2], 4, replace=False)
+            )
+            click = rng.choice(items[n % 4 ^ 1 :: 4])
+            lines.append(f"{n}\t{split}{n}\t1/1/2020 1:00:00 PM\t{history}\tN{click}-1 {skipped}\n")
+        (folder / split).mkdir()
+        (folder / split / "behaviors.tsv").write_text("".join(lines))
+        news = (f"N{n}\t{topics[n % 4]}\t\t{topics[n % 4]} story {n // 4}\t\t\t[]\t[]\n" for n in items)
+        (folder / split / "news.tsv").write_text("".join(news))
+    return folder
+
+
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 @pytest.mark.parametrize("model", MODELS)
-def test_it_learns_a_planted_signal(workspace, llama, model, recipe):
-    prepare(workspace, model, llama, recipe=recipe, train={"epochs": 14}).run()
-    assert workspace.json("metrics.json")["test"]["auc"] > 0.6
+def test_it_learns_a_planted_signal(workspace, llama, planted, model, recipe):
+    prepare(workspace, model, llama, dataset="mind", source=planted, recipe=recipe, train={"epochs": 8}).run()
+    metrics = workspace.json("metrics.json")
+    assert metrics["test"]["auc"] > 0.9 and metrics["baselines"]["popularity"]["auc"] < 0.6
 
 
 @pytest.mark.parametrize("recipe", ["paper", "best"])

@@ -98,6 +98,13 @@ def test_replies_that_were_pushed_but_never_exported_are_found(ours, server, mon
     assert len(server.billed) == ITEMS
 
 
+def test_an_experiments_replies_are_found(ours, server, monkeypatch, tmp_path):
+    ours.dvc("exp", "run", "--temp")
+    on_a_new_machine(monkeypatch, tmp_path / "second home")
+    assert "summarize" in ours.dvc("repro", "--no-run-cache", "summarize")
+    assert len(server.billed) == ITEMS
+
+
 def test_a_damaged_export_is_named(ours):
     ours.run(*ours.stages)
     (path,) = reply_files(ours.root / "data/replies")

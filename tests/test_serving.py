@@ -153,6 +153,24 @@ def test_a_typed_history_and_new_candidates_make_no_request(workspace, server, c
     assert len(server.arrivals) == billed
 
 
+def test_a_user_of_ones_own_tables_is_served_with_their_newest_click(workspace):
+    workspace.with_own_tables().override(dataset={"items": workspace.root / "items.csv"}).run()
+    model, titles = Model(read_workspace()), [f"thing {3 * n}" for n in range(12)]
+    assert model.history("u0") == titles
+    assert model.recommend(user="u0") == model.recommend(history=titles)
+    assert not any(str(workspace.root) in path.read_text() for path in workspace.root.glob("data/plan/*"))
+
+
+def test_a_sharded_model_is_exported_whole(workspace, llama, command, tmp_path):
+    AutoModel.from_pretrained(llama).save_pretrained(tmp_path / "sharded", max_shard_size="100KB")
+    shutil.copy(llama / "tokenizer.json", tmp_path / "sharded")
+    workspace.set(encoder=tmp_path / "sharded").run()
+    command("export", "model")
+    torch.testing.assert_close(
+        *(AutoModel.from_pretrained(each).state_dict() for each in ("model/base", llama))
+    )
+
+
 def test_similar_compares_titles_or_finds_neighbours(workspace, command):
     title = catalogue(workspace.run())[0]["title"]
     pairs = command("similar", title, "Bond yields fall", title, "--json")

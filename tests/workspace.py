@@ -52,6 +52,13 @@ class Workspace:
     def stages(self):
         return list(yaml.safe_load((self.root / "dvc.yaml").read_text())["stages"])
 
+    def with_own_tables(self):
+        """40 users, who each click 11 or 12 items."""
+        clicks = [f"u{n % 40},i{(n % 40 * 7 + n // 40 * 3) % 70}" for n in range(460)]
+        (self.root / "clicks.csv").write_text("\n".join(["user,item", *clicks]))
+        (self.root / "items.csv").write_text("\n".join(["id,title", *(f"i{n},thing {n}" for n in range(70))]))
+        return self.set(dataset="tables", source=".")
+
     def stages_before(self, stage):
         return self.stages[: self.stages.index(stage)]
 

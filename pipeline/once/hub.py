@@ -11,7 +11,7 @@ from once.home import remembered_digest
 
 # Data only: no pickle and no code is ever fetched from a model repository.
 TEXT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "*.jinja"]
-ALL_FILES = [*TEXT_FILES, "model*.safetensors"]
+ALL_FILES = [*TEXT_FILES, "model*.safetensors", "model.safetensors.index.json"]
 
 
 def pin(name: str, revision: str | None) -> tuple[str, Path]:

@@ -29,7 +29,11 @@ def terminal(header: Row, rows: Sequence[Row]) -> str:
 
 
 def markdown(header: Row, rows: Sequence[Row]) -> str:
-    return _table(header, rows, "pipe", lambda text: re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text))
+    return _table(header, rows, "pipe", in_markdown)
+
+
+def in_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
 
 def latex(header: Row, rows: Sequence[Row]) -> str:

@@ -65,7 +65,7 @@ def ablate(arguments: Namespace) -> None:
 
     if results and not arguments.dry_run:
         done = [results[cell.label] for cell in grid.cells if cell.label in results]
-        _write(grid, done, failed, command, _folder_name(arguments.grid, swaps))
+        _write(grid, done, failed, command)
     if failed:
         raise OnceError(
             f"{len(failed)} of {len(grid.cells)} cells failed. The same command tries those again."
@@ -80,24 +80,24 @@ def _run(lab: Lab, cell: Cell, count: str) -> Result:
     return result
 
 
-def _folder_name(words: Sequence[str], swaps: Mapping[str, str]) -> str:
-    if len(words) == 1 and "=" not in words[0] and not swaps:
-        return words[0]
-    keys = "-".join(re.sub(r"\W", "_", word.partition("=")[0]) for word in words)
-    return f"{keys[:60]}-{digest(words, swaps)[:6]}"
+def _folder_name(grid: Grid) -> str:
+    keys = grid.name or re.sub(r"\W", "_", "-".join(grid.cells[0].labels))[:60]
+    return f"{keys}-{digest([cell.params for cell in grid.cells], grid.within)[:6]}"
 
 
-def _write(grid: Grid, results: Sequence[Result], failed: Mapping[str, str], command: str, name: str) -> None:
-    lines, folder = comparison.compare(grid, results), DATA / "ablate" / name
-    parts, records = comparison.tables(lines), comparison.records(lines)
+def _write(grid: Grid, results: Sequence[Result], failed: Mapping[str, str], command: str) -> None:
+    lines, folder = comparison.compare(grid, results), DATA / "ablate" / _folder_name(grid)
+    parts, records = comparison.tables(grid, lines, list(failed)), comparison.records(lines)
     markdown = (
-        f"## {part.title}\n\n{tables.markdown(part.header, part.rows)}\n\n{part.note}\n" for part in parts
+        f"## {part.title}\n\n{tables.markdown(part.header, part.rows)}\n\n{tables.in_markdown(part.note)}\n"
+        for part in parts
+    )
+    latex = (
+        f"% {part.title}. {' '.join(part.note.split())}\n{tables.latex(part.header, part.rows)}\n"
+        for part in parts
     )
     write_text(folder / "tables.md", "\n".join(markdown))
-    write_text(
-        folder / "tables.tex",
-        "\n".join(f"% {part.title}\n{tables.latex(part.header, part.rows)}\n" for part in parts),
-    )
+    write_text(folder / "tables.tex", "\n".join(latex))
     write_text(
         folder / "results.csv", tables.as_csv(list(records[0]), [list(row.values()) for row in records])
     )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Any
 
 from once.ablation.grids import Grid
 from once.ablation.lab import Result
@@ -18,6 +19,12 @@ GROUPS = {
     "seen_items": "Seen items",
     "unseen_items": "Unseen items",
 }
+METHOD = (
+    "Test split, in percent: the mean over seeds, ± a 95% interval over them. Δ is the difference from the "
+    "baseline, with its own 95% interval, paired over users. p is of that test, corrected by Holm's method "
+    "for all in this table. With one seed it compares two trained models, not two settings: a lucky seed "
+    "can pass for an effect."
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Line:
     result: Result
     estimates: dict[str, Estimate]
     difference: Difference | None  # in AUC, from its baseline
-    remark: str  # why there is none
+    remark: str  # why there is none, or what it leaves out
     paper: dict[str, float]
 
     @property
@@ -52,7 +59,8 @@ def compare(grid: Grid, results: Sequence[Result]) -> list[Line]:
             remark = "another test set"
         else:
             difference = paired(result.impressions, baseline.impressions)
-            remark = "" if difference else "one user"
+            seeds = min(side.impressions["seed"].n_unique() for side in (result, baseline))
+            remark = "one seed" * (seeds == 1) if difference else "one user"
         estimates = {metric: over_seeds(result.impressions, metric) for metric in METRICS}
         lines.append(Line(result, estimates, difference, remark, published(grid, result)))
     adjusted = iter(holm([line.difference.p for line in lines if line.difference]))
@@ -62,9 +70,16 @@ def compare(grid: Grid, results: Sequence[Result]) -> list[Line]:
     ]
 
 
-def tables(lines: Sequence[Line]) -> list[Table]:
-    axes = list(lines[0].result.cell.labels)
-    return [table for make in (_results, _groups, _papers, _gains) if (table := make(axes, lines)).rows]
+def tables(grid: Grid, lines: Sequence[Line], failed: Sequence[str]) -> list[Table]:
+    axes, results = list(lines[0].result.cell.labels), [line.result for line in lines]
+    made = [_results("Results", axes, lines, f"{_caption(lines, failed)} {METHOD}")]
+    if any({"generate", "chain"} & set(result.summary["audits"]) for result in results):  # as in Table 5
+        for title, new in (("New users", True), ("Warm users", False)):
+            parts = [replace(result, impressions=result.impressions.filter(new=new)) for result in results]
+            some = compare(grid, [part for part in parts if part.impressions.height])
+            made.append(_results(title, axes, some, "The same, for these users alone.", baselines=False))
+    made += [make(axes, lines) for make in (_groups, _papers, _gains)]
+    return [table for table in made if table.rows]
 
 
 def records(lines: Sequence[Line]) -> list[dict[str, str | float | None]]:
@@ -83,22 +98,27 @@ def records(lines: Sequence[Line]) -> list[dict[str, str | float | None]]:
     return rows
 
 
-def _results(axes: list[str], lines: Sequence[Line]) -> Table:
+def _caption(lines: Sequence[Line], failed: Sequence[str]) -> str:
+    def data(summary: dict[str, Any]) -> str:
+        reader, size = summary["settings"]["dataset"]["reader"], summary["statistics"]["items"]
+        name = "the synthetic sample, whose scores prove nothing" if reader == "sample" else reader
+        return f"{name} ({size:,} items, {summary['metrics']['protocol']} protocol)"
+
+    sets = dict.fromkeys(data(line.result.summary) for line in lines)
+    return f"Data: {'; '.join(sets)}." + f" Failed, and left out: {'; '.join(failed)}." * bool(failed)
+
+
+def _results(title: str, axes: list[str], lines: Sequence[Line], note: str, baselines: bool = True) -> Table:
     def row(line: Line) -> list[str]:
         auc, *others = line.estimates.values()
         gap, beats = line.difference, line.result.summary["metrics"]["beats"]
         test = [_with_margin(gap, "+"), "<0.001" if gap.p < 1e-3 else f"{gap.p:.3f}"] if gap else ["", ""]
-        unbeaten = ", ".join(BASELINES[name] for name, beaten in beats.items() if not beaten)
+        unbeaten = ", ".join(BASELINES[name] for name, beaten in beats.items() if baselines and not beaten)
         remark = "; ".join(filter(None, [line.remark, unbeaten and f"does not beat {unbeaten}"]))
         return [*line.labels, _with_margin(auc), *test, *(percent(other.mean) for other in others), remark]
 
     first, *others = METRICS.values()
-    note = (
-        "Test split, in percent: the mean over seeds, ± a 95% interval over them. Δ is the difference from "
-        "the baseline, with its own 95% interval, paired over users. p is of that test, corrected by Holm's "
-        "method for all in this table. With one seed, it says nothing of how training varies."
-    )
-    return Table("Results", [*axes, first, "Δ AUC", "p", *others, "Remark"], list(map(row, lines)), note)
+    return Table(title, [*axes, first, "Δ AUC", "p", *others, "Remark"], list(map(row, lines)), note)
 
 
 def _groups(axes: list[str], lines: Sequence[Line]) -> Table:

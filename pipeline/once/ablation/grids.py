@@ -41,6 +41,12 @@ class Cell:
     def label(self) -> str:
         return ", ".join(self.labels.values())
 
+    def swapped(self, encoders: Mapping[str, str]) -> "Cell":
+        if (old := self.params.get("encoder", "")) not in encoders:
+            return self
+        labels = {axis: label.replace(old, encoders[old]) for axis, label in self.labels.items()}
+        return Cell(labels, self.params | {"encoder": encoders[old]})
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -58,44 +64,39 @@ def make_grid(
     words: Sequence[str], params: Mapping[str, Any], *, within: str | None, swaps: Mapping[str, str]
 ) -> Grid:
     """A key with one value holds for every cell. Seeds are trained within a cell."""
-    names, given = [word for word in words if "=" not in word], _assignments([w for w in words if "=" in w])
-    if len(names) > 1 or (names and names[0] not in choices("grids")):
-        raise OnceError(f"{' '.join(names)} is neither KEY=A,B nor one of: {', '.join(choices('grids'))}.")
-    named: dict[str, Any] = (
-        read_params(PRESETS / "grids" / f"{names[0]}.yaml")
-        if names
-        else {"axes": {}, "title": " ".join(words)}
+    name, given = _name(words), _assignments([word for word in words if "=" in word])
+    named: Any = (
+        read_params(PRESETS / "grids" / f"{name}.yaml") if name else {"axes": {}, "title": " ".join(words)}
     )
-    axes: dict[str, Axis] = named["axes"]
-    fixed = {key: values[0] for key, values in given.items() if len(values) == 1 and key not in axes}
-    for key, values in given.items():
-        if key not in fixed:
-            axes[key] = {
-                _label(value): axes.get(key, {}).get(_label(value), {key: value}) for value in values
-            }
-    axes = axes or {"settings": {" ".join(words): {}}}
+    _refuse_relabelling(named["axes"], given)
+    fixed = {key: values[0] for key, values in given.items() if len(values) == 1 and key not in named["axes"]}
+    varied = {
+        key: {_label(value): named["axes"].get(key, {}).get(_label(value), {key: value}) for value in values}
+        for key, values in given.items()
+        if key not in fixed
+    }
+    axes: dict[str, Axis] = named["axes"] | varied or {"settings": {" ".join(words): {}}}
     if within and within not in axes:
         raise OnceError(f"--within {within} is not one of the grid's axes: {', '.join(axes)}.")
 
-    papers = named.get("paper", bool(names))
+    papers = named.get("paper", bool(name))
     common = {"recipe": "paper", "tune.lora": True} if papers else {}
     if papers and fixed.get("dataset", params.get("dataset")) == "goodreads":
         common |= GOODREADS
-    cells, swapped = [], False
+    cells = []
     for labels in product(*axes.values()):
-        picked = dict(zip(axes, labels, strict=True))
-        changes = dict(common)
+        picked, changes = dict(zip(axes, labels, strict=True)), dict(common)
         # Of the paper's axes the first wins, so that PLM-NR keeps its encoder. The user's win over all.
-        for axis in [*reversed(axes), *(key for key in given if key in axes)]:
+        for axis in [*reversed(axes), *varied]:
             changes |= axes[axis][picked[axis]]
-        cell = apply(params, changes | fixed)
-        if (old := cell.get("encoder", "")) in swaps:
-            cell["encoder"], swapped = swaps[old], True
-            picked = {axis: label.replace(old, swaps[old]) for axis, label in picked.items()}
-        cells.append(Cell(picked, cell))
-    plain = set(given) <= HARMLESS
+        cells.append(Cell(picked, apply(params, changes | fixed)))
+
+    encoders = {cell.params.get("encoder") for cell in cells}
+    if idle := [old for old, new in swaps.items() if old not in encoders and SMALL.get(old) != new]:
+        raise OnceError(f"--swap {idle[0]}=…: no cell has that encoder.")
+    as_published = papers and set(given) <= HARMLESS and encoders.isdisjoint(swaps)
     groups = [within] if within else list(axes)[:1] * papers
-    return Grid(names[0] if names else None, named["title"], cells, groups, papers and plain and not swapped)
+    return Grid(name, named["title"], [cell.swapped(swaps) for cell in cells], groups, as_published)
 
 
 def apply(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
@@ -114,6 +115,23 @@ def apply(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
             section = section[part]
         section[path[-1]] = value
     return tree
+
+
+def _name(words: Sequence[str]) -> str | None:
+    names = [word for word in words if "=" not in word]
+    if len(names) > 1 or (names and names[0] not in choices("grids")):
+        raise OnceError(f"{' '.join(names)} is neither KEY=A,B nor one of: {', '.join(choices('grids'))}.")
+    return names[0] if names else None
+
+
+def _refuse_relabelling(axes: Mapping[str, Axis], given: Mapping[str, object]) -> None:
+    """A row must run what its label says."""
+    for (name, axis), key in product(axes.items(), given):
+        if key not in axes and len({_label(changes.get(key)) for changes in axis.values()}) > 1:
+            raise OnceError(
+                f"This grid's axis {name} sets {key}. Pick rows with {name}=A,B, swap an encoder with "
+                "--swap OLD=NEW, or give a free grid."
+            )
 
 
 def _assignments(words: Sequence[str]) -> dict[str, list[Any]]:

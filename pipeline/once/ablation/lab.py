@@ -1,11 +1,12 @@
 """A private clone of the workspace, in which a grid's cells run as DVC experiments.
 
-It shares the workspace's DVC cache and hands it each finished experiment. So the workspace's files are never
-touched, and may be edited while the grid runs.
+It shares the workspace's DVC cache and hands it each finished experiment. So the workspace's files stay as
+they are, but for more replies, and may be edited while the grid runs.
 """
 
 import io
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -25,12 +26,13 @@ from once.config.params import resolve
 from once.config.planning import plan_files
 from once.disk import write_text
 from once.errors import OnceError
+from once.genre.exports import add_replies, read_replies
 from once.hashing import digest
 from once.home import exclusive
-from once.layout import INGEST, LEDGER
+from once.layout import INGEST, LEDGER, REPLIES, plan_file, read_json
 from once.workspace import dvc, git, identity
 
-CLONE = Path(".dvc/tmp/ablate")
+CLONE, SPENT = Path(".dvc/tmp/ablate"), Path(".dvc/tmp/spent")
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,19 @@ class Result:
 
 class Lab:
     def __init__(self, repo: Any) -> None:
-        self._repo, self._head = repo, git("rev-parse", "HEAD").decode().strip()
+        self._repo, self._head = repo, _line("rev-parse", "HEAD")
         self._ready, self._ingested = False, ""
+        self._folder = CLONE / _line("rev-parse", "--show-prefix")  # the workspace may be a subfolder
 
     def finished(self, cell: Cell) -> Result | None:
-        """An experiment on this commit with the cell's settings, data and code, if its outputs are here."""
+        """An experiment with the cell's settings, data and code, if its outputs are here."""
         files = plan_files(resolve(cell.params))
-        pattern = f"refs/exps/{self._head[:2]}/{self._head[2:]}/*-{digest(files)[:10]}"
-        for line in (
-            git("for-each-ref", "--format=%(objectname) %(refname:lstrip=-1)", pattern).decode().splitlines()
-        ):
+        pattern = f"refs/exps/*/*/*-{digest(files)[:10]}"
+        for line in _line(
+            "for-each-ref", "--format=%(objectname) %(refname:lstrip=-1)", pattern
+        ).splitlines():
             commit, name = line.split()
-            stages = yaml.load(git("show", f"{commit}:dvc.lock"), yaml.CSafeLoader)["stages"]
+            stages = yaml.load(git("show", f"{commit}:./dvc.lock"), yaml.CSafeLoader)["stages"]
             try:
                 summary = json.loads(self._read(stages["report"], "summary.json"))
                 impressions = pl.read_parquet(
@@ -72,44 +75,64 @@ class Lab:
             self._ingested = ""
             self._dvc(cell, "repro", "ingest")
             self._ingested = plan
-        return CLONE / INGEST
+        return self._folder / INGEST
 
     def run(self, cell: Cell) -> Result:
         slug = re.sub(r"[^a-z0-9]+", "-", cell.label.lower())[:50].strip("-") or "cell"
-        name = f"{slug}-{digest(plan_files(resolve(cell.params)))[:10]}"
+        files = plan_files(resolve(cell.params))
         self._dvc(cell, "repro")
+        if any(read_json(self._folder / plan_file(stage)) != plan for stage, plan in files.items()):
+            raise OnceError("Its code or raw files changed after the grid began.")
         # The commit and the ref that `dvc exp save` makes, in a hundredth of its time.
         git("add", "--all", folder=CLONE)
-        tree = git("write-tree", folder=CLONE).decode().strip()
-        commit = git("commit-tree", tree, "-p", self._head, "-m", f"once ablate: {cell.label}", folder=CLONE)
-        ref = f"refs/exps/{self._head[:2]}/{self._head[2:]}/{name}"
-        git("push", "--force", "--no-verify", "origin", f"{commit.decode().strip()}:{ref}", folder=CLONE)
+        tree = _line("write-tree", folder=CLONE)
+        commit = _line(
+            "commit-tree", tree, "-p", self._head, "-m", f"once ablate: {cell.label}", folder=CLONE
+        )
+        ref = f"refs/exps/{self._head[:2]}/{self._head[2:]}/{slug}-{digest(files)[:10]}"
+        git("push", "--force", "--no-verify", "origin", f"{commit}:{ref}", folder=CLONE)
         if result := self.finished(cell):
             return result
         raise OnceError("Its code or raw files changed while it ran.")
 
+    def hand_over_replies(self) -> None:
+        """So that the workspace's next `dvc repro` and `dvc push` share what the grid paid for."""
+        add_replies(REPLIES, read_replies(self._folder / REPLIES))
+
     def _dvc(self, cell: Cell, *arguments: str) -> None:
         if not self._ready:
             self._clone()
-        write_text(CLONE / "params.yaml", yaml.safe_dump(cell.params, sort_keys=False, allow_unicode=True))
-        ledger = str((CLONE / ".dvc/tmp/spent").resolve())
-        if dvc(*arguments, folder=CLONE, DVC_ROOT=str(Path.cwd()), **{LEDGER: ledger}).returncode:
+        folder = self._folder
+        write_text(folder / "params.yaml", yaml.safe_dump(cell.params, sort_keys=False, allow_unicode=True))
+        ledger = str((folder / SPENT).resolve())
+        if dvc(*arguments, folder=folder, DVC_ROOT=str(Path.cwd()), **{LEDGER: ledger}).returncode:
             raise OnceError("A stage failed. Its message is above.")
 
     def _clone(self) -> None:
+        """With the workspace's edits, any new code, and its lock file."""
+        shutil.rmtree(CLONE, ignore_errors=True)
         settings = [part for key, value in identity().items() for part in ("--config", f"{key}={value}")]
-        git("clone", "--shared", "--no-checkout", *settings, ".", str(CLONE))
+        git(
+            "clone", "--shared", "--no-checkout", *settings, _line("rev-parse", "--show-toplevel"), str(CLONE)
+        )
+        git("fetch", "origin", "refs/exps/*:refs/exps/*", folder=CLONE, check=False)  # they may list replies
         git("checkout", "--detach", self._head, folder=CLONE)
-        git("apply", "--allow-empty", folder=CLONE, text=git("diff-index", "--binary", "HEAD"))
-        if Path("dvc.lock").exists():
-            shutil.copyfile("dvc.lock", CLONE / "dvc.lock")
-        with Repo(str(CLONE)) as clone, clone.config.edit("local") as config:
+        if edits := git("diff-index", "--binary", "HEAD"):
+            git("apply", folder=CLONE, text=edits)
+        new = _line("ls-files", "-z", "--others", "--exclude-standard", "pipeline", "stages", "dvc.lock")
+        for name in filter(None, new.split("\0")):
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(name, self._folder / name)
+        with Repo(str(self._folder)) as clone, clone.config.edit("local") as config:
             config["remote"] = self._repo.config["remote"]
             config["cache"] = self._repo.config["cache"] | {"dir": self._repo.cache.local_cache_dir}
             config["core"] = self._repo.config["core"]
-        with Repo(str(CLONE)) as clone, suppress(DvcException):  # what is not in the cache is made again
+        with (
+            Repo(str(self._folder)) as clone,
+            suppress(DvcException),
+        ):  # what is not in the cache is made again
             clone.checkout(allow_missing=True)
-        write_text(CLONE / ".dvc/tmp/spent", "0")
+        write_text(self._folder / SPENT, "0")
         self._ready = True
 
     def _read(self, stage: dict[str, Any], name: str) -> bytes:
@@ -123,8 +146,13 @@ class Lab:
 @contextmanager
 def open_lab() -> Iterator[Lab]:
     with exclusive(digest("ablate", str(Path.cwd()))), Repo() as repo:
-        shutil.rmtree(CLONE, ignore_errors=True)
+        lab = Lab(repo)
         try:
-            yield Lab(repo)
+            yield lab
         finally:
+            lab.hand_over_replies()
             shutil.rmtree(CLONE, ignore_errors=True)
+
+
+def _line(*arguments: str, folder: Path = Path()) -> str:
+    return os.fsdecode(git(*arguments, folder=folder)).strip()

@@ -43,7 +43,7 @@ def make_plans(settings: Settings) -> dict[str, Section]:
         epochs=settings.train.epochs,
         seeds=settings.train.seeds,
     )
-    shaping = dataset.model_dump(exclude={"source", "release", "domain", "fields"})
+    shaping = _file_names(dataset.model_dump(exclude={"source", "release", "domain", "fields"}))
     shaping |= {"history": dataset.kept_clicks, "own_fields": dataset.own_fields}
     return {
         "ingest": plans.IngestPlan(dataset=shaping, files=identify(raw_files(dataset))),
@@ -73,12 +73,19 @@ def plan_files(settings: Settings) -> dict[str, dict[str, Any]]:
 def _without_paths(settings: Settings) -> dict[str, Any]:
     hidden = {"dataset": {"source", "release"}, "llm": {"source", "batch", "price"}, "encoder": {"depth"}}
     tree = settings.model_dump(mode="json", exclude=hidden)
-    tree["dataset"] |= {"history": settings.dataset.kept_clicks, "fields": settings.fields}
+    tree["dataset"] = _file_names(tree["dataset"]) | {
+        "history": settings.dataset.kept_clicks,
+        "fields": settings.fields,
+    }
     tree["encoder"]["glove"] = bool(settings.encoder.glove)
     for section in (tree["encoder"], tree["llm"]):
         if section.get("model") and section.get("backend") != "openai" and locate(section["model"]).is_dir():
             section["model"] = "a folder"
     return tree
+
+
+def _file_names(dataset: dict[str, Any]) -> dict[str, Any]:
+    return dataset | {key: Path(dataset[key]).name for key in ("items", "interactions") if dataset.get(key)}
 
 
 def _task_plans(settings: Settings) -> dict[str, plans.TaskPlan]:

@@ -1,7 +1,7 @@
 """Replies as JSON Lines files that are named by their content, so that teammates' folders merge by union."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from once.errors import OnceError
@@ -18,6 +18,13 @@ def write_replies(folder: Path, replies: Iterable[Reply]) -> None:
     if rows := [vars(reply) for reply in sorted(replies, key=lambda reply: reply.key)]:
         content = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in [HEADER, *rows]).encode()
         write_named(folder, PATTERN, content)
+
+
+def add_replies(folder: Path, replies: Mapping[str, Reply]) -> dict[str, Reply]:
+    """Write those that `folder` lacks, and return all that it then holds."""
+    held = read_replies(folder)
+    write_replies(folder, (reply for key, reply in replies.items() if key not in held))
+    return {**replies, **held}
 
 
 def reply_files(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Find the exported replies that dvc.lock lists, now or in any earlier commit, and the workspace lacks.
+"""Find the exported replies that dvc.lock lists, in any commit or experiment, and the workspace lacks.
 
 `dvc repro --pull` does not fetch a persistent output, and a merge keeps only one side's dvc.lock.
 Without this, either would pay for replies again, and then export over the team's.
@@ -51,7 +51,8 @@ def import_missing(journal: Journal) -> bool:
 
 
 def _listings(stages: Collection[str]) -> list[str]:
-    commits = git("rev-list", "--full-history", "--ignore-missing", "HEAD", "--", "dvc.lock", check=False)
+    tips = ["--ignore-missing", "HEAD", "--glob=refs/exps"]
+    commits = git("rev-list", "--full-history", *tips, "--", "dvc.lock", check=False)
     locks = git("cat-file", "--batch", text=commits.replace(b"\n", b":./dvc.lock\n"), check=False)
     if Path("dvc.lock").exists():
         locks += Path("dvc.lock").read_bytes()

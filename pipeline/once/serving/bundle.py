@@ -13,11 +13,11 @@ from torch import Tensor
 
 from once import hub, trained
 from once.config.params import load_settings
-from once.config.plans import Trained
+from once.config.plans import IngestPlan, Trained
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 from once.hashing import digest, file_digest
-from once.layout import DATA, INGEST, read_json
+from once.layout import DATA, INGEST, plan_file, read_json, read_plan
 from once.paths import locate_model
 from once.ragged import Ragged
 from once.training.impressions import Impressions
@@ -31,14 +31,18 @@ class Bundle:
     items: pa.Table  # item_id, title, category, and how many `readers` each has
     vectors: Tensor  # of those items, and then of the synthetic ones
     categories: Tensor  # a number for each of `vectors`
-    users: pa.Table  # user_id, and as numbers: history, topics, regions, and all that they have `read`
+    # user_id, and as numbers: the history, topics and regions of their latest impression, what has joined
+    # that history `since`, and all that they have `read`.
+    users: pa.Table
     tokenizer: Tokenizer
     base: Callable[[], Path]  # the language model's folder, which only an unseen item needs
 
 
 def read_workspace(seed: int | None = None) -> Bundle:
-    """The model that `train` last made. Each user is as they were at their latest impression."""
-    if not all(path.exists() for path in [DATA / "train/manifest.json", *trained.TABLES]):
+    """The model that `train` last made."""
+    if not all(
+        path.exists() for path in [plan_file("ingest"), DATA / "train/manifest.json", *trained.TABLES]
+    ):
         raise OnceError("There is no trained model here. Run `dvc repro` or `dvc pull` in a workspace.")
     manifest = Trained.model_validate(read_json(DATA / "train/manifest.json"))
     if manifest.tables != digest(*map(file_digest, trained.TABLES)):
@@ -55,6 +59,12 @@ def read_workspace(seed: int | None = None) -> Bundle:
     read = impressions.read_by(Ragged.from_arrow(known["history"]))
     users = {name: getattr(readers, name).to_arrow() for name in ("history", "topics", "regions")}
     users |= {"number": readers.user, "read": read.take(readers.user).to_arrow()}
+    # Only in a user's own tables does a click join the later histories. MIND's and Goodreads' are fixed.
+    clicks, grows = (
+        impressions.clicks.take(latest),
+        read_plan("ingest", IngestPlan).dataset["reader"] == "tables",
+    )
+    users["since"] = clicks.where(np.full(len(clicks.values), grows)).to_arrow()
     items = pq.read_table(INGEST / "items.parquet", columns=["item_id", "title", "category"])
     return Bundle(
         manifest=manifest,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,10 +40,12 @@ class Model:
         self.user_ids: list[str] = bundle.users["user_id"].to_pylist()
         self._item_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
         self._user_rows = {user_id: row for row, user_id in enumerate(self.user_ids)}
-        history, topics, regions, self._read = (
-            Ragged.from_arrow(bundle.users[name]) for name in ("history", "topics", "regions", "read")
+        history, topics, regions, since, self._read = (
+            Ragged.from_arrow(bundle.users[name])
+            for name in ("history", "topics", "regions", "since", "read")
         )
-        self._readers = Readers(bundle.users["number"].to_numpy(), history, topics, regions)
+        self._evaluated = Readers(bundle.users["number"].to_numpy(), history, topics, regions)
+        self._readers = replace(self._evaluated, history=history.extend(since))
         self._known, real = Vectors(bundle.vectors, bundle.categories), len(self.item_ids)
         self._catalogue = Shelf(self._recommender, Vectors(bundle.vectors[:real], bundle.categories[:real]))
 
@@ -95,11 +97,11 @@ class Model:
             yield pa.table({"user_id": user_ids, "rank": rank + 1, **chosen, "score": values[row, rank]})
 
     def score(self, user: str, item_ids: Sequence[str]) -> list[float]:
-        """A known user's scores for items of the catalogue, whether or not they have read them."""
+        """A known user's scores for any items of the catalogue, as of that user's latest impression."""
         if unknown := [name for name in item_ids if name not in self._item_rows]:
             raise OnceError(f"The catalogue has no item {unknown[0]!r}.")
         items = self._known.take(np.array([self._item_rows[name] for name in item_ids]))
-        readers = self._readers.take(self._users([user]))
+        readers = self._evaluated.take(self._users([user]))
         return Shelf(self._recommender, items).scores(readers, self._known)[0].tolist() if item_ids else []
 
     def history(self, user: str) -> list[str]:
