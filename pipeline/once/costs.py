@@ -144,11 +144,8 @@ class Bill:
 
 def _items_in_an_epoch(plan: TrainPlan, ingest: Path) -> int:
     """The distinct items that one batch takes through the tuned layers, times the number of batches."""
-    train, recipe = (
-        pl.scan_parquet(ingest / "impressions.parquet").filter(split="train").collect(),
-        plan.recipe,
-    )
-    clicks = int(train["labels"].list.sum().sum())
+    train = pl.scan_parquet(ingest / "impressions.parquet").filter(split="train").collect()
+    clicks, recipe = int(train["labels"].list.sum().sum()), plan.recipe
     batch = train.sample(min(recipe.batch_size, train.height), seed=0)
     history = (
         batch["history"].list.tail(int(recipe.prefixes)) if recipe.fusion == "mean" else batch["history"]

@@ -149,10 +149,7 @@ def _override(tree: dict[str, Any], above: list[str], key: object, value: Any) -
 
 def _unpin(section: dict[str, Any], preset: dict[str, Any]) -> None:
     """A preset's commit belongs to the preset's model, and its depth to both."""
-    if "depth" in section and (section["model"], section["revision"]) != (
-        preset["model"],
-        preset["revision"],
-    ):
+    if "depth" in section and any(section[key] != preset[key] for key in ("model", "revision")):
         section["depth"] = None
     if section["model"] != preset["model"] and section["revision"] == preset["revision"]:
         section["revision"] = None

@@ -121,10 +121,8 @@ def _released(files: Mapping[str, Path]) -> tuple[pl.DataFrame, pl.DataFrame, pl
     names = {name: n for n, name in enumerate(users["user_id"])}
     log, counts = read_interactions(files["interactions"], items["item_id"], names, more_users=False)
     notes: Notes = dict(counts)
-    log, histories = (
-        _distinct(log, notes).sort("user", "time", "item"),
-        Ragged.from_arrow(users.to_arrow()["history"]),
-    )
+    log = _distinct(log, notes).sort("user", "time", "item")
+    histories = Ragged.from_arrow(users.to_arrow()["history"])
     known = pl.Series(
         Touched(histories.rows, histories.values).has(log["user"].to_numpy(), log["item"].to_numpy())
     )

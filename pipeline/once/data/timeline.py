@@ -27,20 +27,7 @@ def split_timeline(
     # A target must not be in its own history, so only the first time that a user likes an item counts.
     repeat = pl.col("liked") & ~pl.struct("user", "item", "liked").is_first_distinct()
     notes: Notes = {"repeated_positives": events.select(repeat.sum()).item()}
-    events = events.filter(~repeat)
-
-    times = np.sort(events.filter("liked")["time"].to_numpy())
-    cuts = [times[int(cut * (len(times) - 1))] for cut in CUTS if len(times)]
-    events = events.with_columns(split=np.searchsorted(cuts, events["time"].to_numpy()))
-    # Rows that were shown together are one impression, but never across a cut.
-    shown = (
-        ["user", "split", "impression" if "impression" in events.columns else "time"]
-        if labelled
-        else ["line"]
-    )
-    events = events.with_columns(
-        start=pl.col("time").min().over(shown), group=pl.col("line").min().over(shown)
-    )
+    events = _cut_and_group(events.filter(~repeat), labelled=labelled)
     liked = events.filter("liked")
     targets = liked.group_by("group", maintain_order=True).agg(
         pl.col("user", "start", "split").first(), "item"
@@ -48,11 +35,7 @@ def split_timeline(
     user, positives = targets["user"].to_numpy(), Ragged.from_arrow(targets.to_arrow()["item"])
 
     if labelled:
-        chosen = (pl.when("liked").then("split").min().over("user", "item") <= pl.col("split")).fill_null(
-            False
-        )
-        skipped = events.with_columns(chosen=chosen).filter(~pl.col("liked"))
-        others, unused = _own_negatives(targets, positives, skipped, negatives)
+        others, unused = _own_negatives(targets, positives, events, negatives)
         notes["unused_non_clicks"] = unused
     else:
         others = _drawn_negatives(targets, events, negatives, seed)
@@ -79,12 +62,25 @@ def split_timeline(
     return Tables.build(items, users, impressions, history=history), notes
 
 
+def _cut_and_group(events: pl.DataFrame, *, labelled: bool) -> pl.DataFrame:
+    """Add each event's `split`, and its impression's `start` time and first line, the `group`."""
+    times = np.sort(events.filter("liked")["time"].to_numpy())
+    cuts = [times[int(cut * (len(times) - 1))] for cut in CUTS if len(times)]
+    events = events.with_columns(split=np.searchsorted(cuts, events["time"].to_numpy()))
+    # Rows that were shown together are one impression, but never across a cut.
+    together = "impression" if "impression" in events.columns else "time"
+    shown = ["user", "split", together] if labelled else ["line"]
+    return events.with_columns(start=pl.col("time").min().over(shown), group=pl.col("line").min().over(shown))
+
+
 def _own_negatives(
-    targets: pl.DataFrame, positives: Ragged, skipped: pl.DataFrame, count: int
+    targets: pl.DataFrame, positives: Ragged, events: pl.DataFrame, count: int
 ) -> tuple[Ragged, int]:
     """What was shown with the clicks. Failing that, the user's nearest non-clicks in the same split,
-    less those of items that the user has `chosen` by that split's end.
+    less those of items that the user has chosen by that split's end.
     """
+    chosen = pl.when("liked").then("split").min().over("user", "item") <= pl.col("split")
+    skipped = events.with_columns(chosen=chosen.fill_null(False)).filter(~pl.col("liked"))
     skipped = skipped.sort("user", "split", "start", "group", "line").with_row_index("row")
     together = skipped.group_by("group").agg(low=pl.col("row").min(), high=pl.col("row").max() + 1)
     own = targets.join(together, on="group", how="left", maintain_order="left")
@@ -117,15 +113,11 @@ def _own_negatives(
 
 def _drawn_negatives(targets: pl.DataFrame, events: pl.DataFrame, count: int, seed: int) -> Ragged:
     """By popularity, so that it is no help. Training's draws know nothing of the later periods."""
-    held_out, rng = (
-        (targets["split"] != TRAIN).to_numpy(),
-        np.random.default_rng(derive_seed(seed, "negatives")),
-    )
+    held_out = (targets["split"] != TRAIN).to_numpy()
+    rng = np.random.default_rng(derive_seed(seed, "negatives"))
     parts = []
     for rows, known in ((~held_out, events.filter(split=TRAIN)), (held_out, events)):
-        touched, pool = (
-            Touched(known["user"].to_numpy(), known["item"].to_numpy()),
-            known.filter("liked")["item"],
-        )
+        touched = Touched(known["user"].to_numpy(), known["item"].to_numpy())
+        pool = known.filter("liked")["item"]
         parts.append(draw_untouched(targets["user"].to_numpy()[rows], count, pool.to_numpy(), touched, rng))
     return Ragged.stack(parts).take(np.argsort(np.argsort(held_out, kind="stable")))

@@ -60,10 +60,8 @@ def read_workspace(seed: int | None = None) -> Bundle:
     users = {name: getattr(readers, name).to_arrow() for name in ("history", "topics", "regions")}
     users |= {"number": readers.user, "read": read.take(readers.user).to_arrow()}
     # Only in a user's own tables does a click join the later histories. MIND's and Goodreads' are fixed.
-    clicks, grows = (
-        impressions.clicks.take(latest),
-        read_plan("ingest", IngestPlan).dataset["reader"] == "tables",
-    )
+    grows = read_plan("ingest", IngestPlan).dataset["reader"] == "tables"
+    clicks = impressions.clicks.take(latest)
     users["since"] = clicks.where(np.full(len(clicks.values), grows)).to_arrow()
     items = pq.read_table(INGEST / "items.parquet", columns=["item_id", "title", "category"])
     return Bundle(

@@ -40,10 +40,8 @@ def write_export(bundle: Bundle, folder: Path, metrics: dict[str, Any] | None) -
         write_weights(work / "model.safetensors", bundle.weights)
         write_text(work / "tokenizer.json", bundle.tokenizer.to_str())
         vectors = pa.FixedSizeListArray.from_arrays(bundle.vectors.numpy().ravel(), bundle.vectors.shape[1])
-        numbers, real = (
-            pa.table({"category_number": bundle.categories.numpy(), "vector": vectors}),
-            len(bundle.items),
-        )
+        numbers = pa.table({"category_number": bundle.categories.numpy(), "vector": vectors})
+        real = len(bundle.items)
         items = dict(zip(bundle.items.column_names, bundle.items.columns, strict=True))
         pq.write_table(
             pa.table(items | {name: numbers[name][:real] for name in numbers.column_names}),
@@ -76,10 +74,8 @@ def read_export(folder: Path) -> Bundle:
     items, synthetic, users = (
         pq.read_table(folder / f"{name}.parquet") for name in ("items", "synthetic", "users")
     )
-    numbers, base = (
-        pa.concat_tables([items.select(synthetic.column_names), synthetic]),
-        folder.resolve() / "base",
-    )
+    numbers = pa.concat_tables([items.select(synthetic.column_names), synthetic])
+    base = folder.resolve() / "base"
     return Bundle(
         manifest=Trained.model_validate(manifest["trained"]),
         seed=manifest["seed"],

@@ -65,10 +65,8 @@ class Model:
             readers, vectors, read = self._readers.take(rows), self._known, self._read.take(rows)
         else:
             typed = _as_fields(history)
-            anyone, clicks = (
-                np.array([self._bundle.manifest.sizes.users]),
-                Ragged.from_lists([range(len(typed))]),
-            )
+            anyone = np.array([self._bundle.manifest.sizes.users])
+            clicks = Ragged.from_lists([range(len(typed))])
             readers, vectors = Readers.without_profiles(anyone, clicks), self._vectors(typed)
             read = Ragged.from_lists([[row for item in typed for row in self._matches(item)]])
         shelf, ids, titles, places = self._shelf(candidates)

@@ -26,10 +26,8 @@ def encode_unseen(bundle: Bundle, items: Sequence[Mapping[str, str]]) -> Tensor:
     for item, row in zip(items, zip(*texts.values(), strict=True), strict=True):
         if not any(row):
             raise OnceError(f"{dict(item)} has none of the text that the model reads: {', '.join(texts)}.")
-    tokens, compute = (
-        tokenize(pl.DataFrame(texts), bundle.tokenizer, plan.text).to_arrow(),
-        Compute.choose(exact=plan.cache.exact),
-    )
+    tokens = tokenize(pl.DataFrame(texts), bundle.tokenizer, plan.text).to_arrow()
+    compute = Compute.choose(exact=plan.cache.exact)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         base = states = None
         if plan.revision:

@@ -39,13 +39,8 @@ class Sampler:
         in_batch: bool = False,
         prefixes: bool = False,
     ) -> None:
-        self.impressions, self.batch_size, self.negatives, self.seed = (
-            impressions,
-            batch_size,
-            negatives,
-            seed,
-        )
-        self.in_batch, self.prefixes = in_batch, prefixes
+        self.impressions, self.batch_size, self.seed = impressions, batch_size, seed
+        self.negatives, self.in_batch, self.prefixes = negatives, in_batch, prefixes
         self.clicks = impressions.clicks
         self.skips = impressions.candidates.where(impressions.labels.values == 0)
         self.steps = -(-len(self.clicks.values) // batch_size)
