@@ -26,6 +26,9 @@ def tune_process() -> None:
     """Call before torch is imported, in a process that does nothing but compute."""
     # By default torch's idle threads spin for so long that one other busy program slows it manyfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    # oneDNN keeps a kernel for each shape that it has seen, and packed batches bring new ones without end.
+    for name in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "96")
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor comes from the kernel and goes back to it, page by page.
         libc = ctypes.CDLL(None)
