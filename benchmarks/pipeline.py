@@ -66,10 +66,14 @@ def generated(scratch: Path) -> dict[str, Figures]:
             encoder=str(model),
             tune={"layers": 1},
             train={"epochs": 1},
-            overrides={"llm": {"provider": "vllm"}},
+            overrides={"llm": {"provider": "loopback"}},
         )
         with FakeOpenAI() as server:
-            endpoint = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": server.key}
+            endpoint = {
+                "OPENAI_BASE_URL": server.url,
+                "OPENAI_API_KEY": server.key,
+                "ONCE_BUDGET_USD": "1000",
+            }
             columns[f"{size:,} impressions"] = stages(folder, **endpoint) | commands(folder, **endpoint)
     return columns
 

@@ -70,7 +70,7 @@ class Model:
             readers, vectors = Readers.without_profiles(anyone, clicks), self._vectors(typed)
             read = Ragged.from_lists([[row for item in typed for row in self._matches(item)]])
         shelf, ids, titles, places = self._shelf(candidates)
-        scores = _without(shelf.scores(readers, vectors), read, places)
+        scores = _unread(shelf, readers, vectors, read, places, k)
         if history is not None and candidates is not None:
             typed_titles = {_plain(item.get("title", "")) for item in typed} - {""}
             scores[0, [_plain(title) in typed_titles for title in titles]] = -torch.inf
@@ -85,9 +85,7 @@ class Model:
         names = {"item_id": pa.array(ids), "title": pa.array(titles)}
         size = max(1, SCORES_PER_CALL // (len(ids) * self._bundle.manifest.plan.model.user_vectors))
         for block in np.split(rows, range(size, len(rows), size)):
-            scores = _without(
-                shelf.scores(self._readers.take(block), self._known), self._read.take(block), places
-            )
+            scores = _unread(shelf, self._readers.take(block), self._known, self._read.take(block), places, k)
             values, columns = (part.numpy() for part in _best(scores, k))
             row, rank = np.nonzero(np.isfinite(values))
             chosen = {name: column.take(columns[row, rank]) for name, column in names.items()}
@@ -192,13 +190,17 @@ def _plain(title: str) -> str:
     return " ".join(title.casefold().split())
 
 
-def _without(scores: Tensor, read: Ragged, places: Ragged | None) -> Tensor:
-    """Rule out what each reader has read. `places` gives each column's rows in the catalogue."""
+def _unread(
+    shelf: Shelf, readers: Readers, vectors: Vectors, read: Ragged, places: Ragged | None, k: int
+) -> Tensor:
+    """Scores, less what each reader has read. `places` gives each candidate's rows in the catalogue."""
     if places is None:
+        scores = shelf.top_scores(readers, vectors, max(1, k) + read.lengths)
         scores.numpy()[read.rows, read.values] = -np.inf
-    else:
-        for reader in range(len(read)):
-            scores.numpy()[reader, places.rows[np.isin(places.values, read[reader])]] = -np.inf
+        return scores
+    scores = shelf.scores(readers, vectors)
+    for reader in range(len(read)):
+        scores.numpy()[reader, places.rows[np.isin(places.values, read[reader])]] = -np.inf
     return scores
 
 

@@ -45,9 +45,7 @@ class Shelf:
     @torch.no_grad()
     def scores(self, readers: Readers, read: Vectors) -> Tensor:
         """`[readers, items]`. The histories are rows of `read`."""
-        recommender, needed = self.recommender, distinct(readers.history.values)
-        history = readers.history.with_values(positions(readers.history.values, needed))
-        readers, read = replace(readers, history=history), read.take(needed)
+        recommender, (readers, read) = self.recommender, _narrowed(readers, read)
         if recommender.matches:
             return self._by_product(self._call(readers, read, np.zeros(0, np.int64)))
         poly = isinstance(recommender.history_encoder, PolyAttention)
@@ -57,6 +55,24 @@ class Shelf:
             np.arange(len(self.items.table)), range(ITEMS_PER_CALL, len(self.items.table), ITEMS_PER_CALL)
         )
         return torch.cat([self._pair_by_pair(readers, read, part) for part in parts], dim=1)
+
+    @torch.no_grad()
+    def top_scores(self, readers: Readers, read: Vectors, counts: Array) -> Tensor:
+        """The same, except that an item which cannot be among a reader's best `counts` may get -inf.
+
+        A model moves a score away from the similarity by its gate at most. So it need not score the items
+        whose similarity is too far behind.
+        """
+        similarity = self.recommender.similarity
+        if similarity is None or self.recommender.matches:
+            return self.scores(readers, read)
+        scores = self._by_product(self._call(*_narrowed(readers, read), np.zeros(1, np.int64)))
+        for n, row in enumerate(scores):
+            floor = row.topk(min(int(counts[n]), len(row))).values[-1] - 2 * similarity.gate.abs() - 1e-4
+            close = torch.where(row >= floor)[0]
+            shelf = Shelf(self.recommender, self.items.take(close.numpy()))
+            row.fill_(-torch.inf).index_copy_(0, close, shelf.scores(readers.take(np.array([n])), read)[0])
+        return scores
 
     @cached_property
     def _keys(self) -> Tensor:
@@ -98,3 +114,10 @@ class Shelf:
         items, categories = np.arange(len(both.table)), both.categories.numpy()
         scores = score_readers(self.recommender, both.table, items, categories, readers, candidates)
         return torch.from_numpy(scores).view(len(readers.user), -1)
+
+
+def _narrowed(readers: Readers, read: Vectors) -> tuple[Readers, Vectors]:
+    """The same readers, over only the items of their histories."""
+    needed = distinct(readers.history.values)
+    history = readers.history.with_values(positions(readers.history.values, needed))
+    return replace(readers, history=history), read.take(needed)
