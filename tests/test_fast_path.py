@@ -103,9 +103,20 @@ def test_outputs_and_gradients_equal_the_plain_forward(tmp_path, model_type, lay
     assert_equals_plain(folder, fast_encoder(folder, tmp_path / "cache", layers, lora=lora))
 
 
-@pytest.mark.parametrize("model_type", ["mistral", "qwen2", "qwen3"])
-def test_the_rest_of_the_llama_family(tmp_path, model_type):
-    folder = tiny.save_model(tmp_path / "model", model_type)
+LLAMA_3 = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8.0, "original_max_position_embeddings": 32}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "changes"),
+    [
+        ("mistral", {}),
+        ("qwen2", {}),
+        ("qwen3", {}),
+        ("llama", {"rope_parameters": LLAMA_3 | {"low_freq_factor": 1.0, "high_freq_factor": 4.0}}),
+    ],
+)
+def test_the_rest_of_the_llama_family(tmp_path, model_type, changes):
+    folder = tiny.save_model(tmp_path / "model", model_type, **changes)
     assert_equals_plain(folder, fast_encoder(folder, tmp_path / "cache", 1))
 
 

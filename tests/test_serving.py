@@ -180,6 +180,12 @@ def test_similar_compares_titles_or_finds_neighbours(workspace, command):
     assert len(nearest) == 3 and title not in [item["title"] for item in nearest]
 
 
+def test_a_title_that_the_terminal_cannot_show_is_escaped(workspace, monkeypatch):
+    (workspace.run().root / "new.txt").write_text("Amélie\n", "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "Am\\xe9lie" in workspace.shell("once", "recommend", "--user", "U1", "--candidates", "new.txt")
+
+
 def test_mistakes_are_named(workspace, command):
     def refused(message, *arguments):
         with pytest.raises(SystemExit, match=message):

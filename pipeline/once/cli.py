@@ -1,6 +1,8 @@
 """The `once` command. Each subcommand's module is imported only when it runs."""
 
 import argparse
+import io
+import sys
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +11,8 @@ from once.errors import reported
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a title's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args()
     module, function = arguments.run.rsplit(".", 1)
     with reported():
