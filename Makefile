@@ -8,7 +8,7 @@ run: install
 	"$(BIN)/dvc" repro
 
 test: install
-	"$(BIN)/pytest" -n 2
+	"$(BIN)/pytest" -n 2 --dist worksteal
 
 lint: install
 	"$(BIN)/ruff" check

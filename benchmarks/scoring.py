@@ -32,10 +32,13 @@ def untrained(model: str, recipe: str) -> Bundle:
     plan = make_plans(resolve({"model": model, "recipe": recipe, "augment": "none"}))["train"]
     ids, readers = np.arange(IMPRESSIONS).astype(str), test.readers
     lists = {name: getattr(readers, name).to_arrow() for name in ("history", "topics", "regions")}
+    weights = build_recommender(plan, SIZES).state_dict(prefix="recommender.")
+    if plan.recipe.temperature:  # the worst case: so far open that no item can be skipped
+        weights["recommender.similarity.gate"].fill_(10)
     return Bundle(
         manifest=Trained(plan=plan, sizes=SIZES, compute_dtype="float32", tables=""),
         seed=0,
-        weights=build_recommender(plan, SIZES).state_dict(prefix="recommender."),
+        weights=weights,
         items=pa.table({"item_id": ids[:ITEMS], "title": ids[:ITEMS]}),
         vectors=torch.randn(ITEMS, plan.recipe.width),
         categories=torch.tensor(test.additions.categories),

@@ -2,11 +2,13 @@
 
 import os
 import random
+import re
 import resource
 import signal
 import subprocess
 import time
 from contextlib import suppress
+from itertools import count, takewhile
 
 import numpy as np
 import pytest
@@ -34,22 +36,22 @@ def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_p
     server.latency, unbroken, start = 0.03, whole_pipeline(tmp_path / "unbroken", llama), time.monotonic()
     unbroken.dvc("repro")
     seconds, requests, rng = time.monotonic() - start, len(server.billed), random.Random(0)
-    for trial in range(KILLS):
+    kills = 0
+    for trial in takewhile(lambda _: kills < KILLS, count()):
         on_a_new_machine(monkeypatch, tmp_path / f"home {trial}")
         workspace, billed = whole_pipeline(tmp_path / f"trial {trial}", llama), len(server.billed)
-        moment, how = (
-            seconds * (trial + rng.random()) / KILLS,
-            [signal.SIGKILL, signal.SIGKILL, signal.SIGINT][trial % 3],
-        )
-        process = workspace.start("dvc", "repro", start_new_session=True)
+        moment = seconds * (kills + rng.random()) / KILLS
+        process, start = workspace.start("dvc", "repro", start_new_session=True), time.monotonic()
         with suppress(subprocess.TimeoutExpired):
-            process.wait(moment)
-        stopped = (
-            "nothing, having finished,"
-            if process.poll() is not None
-            else kill(process, how).rpartition("Running stage")[2][:20].split()[:1]
+            assert process.wait(moment) == 0
+            seconds = time.monotonic() - start  # the machine is less busy than it was
+            continue
+        kills += 1
+        how = signal.SIGKILL if kills % 3 else signal.SIGINT
+        print(
+            f"{how.name} at {moment:.1f} s, in",
+            *re.findall(r"Running stage '(\w+)'", kill(process, how))[-1:],
         )
-        print(f"{how.name} stopped {stopped} at {moment:.1f} s")
         workspace.dvc("repro")
         assert results(workspace) == results(unbroken)
         assert len(server.billed) - billed <= requests + 5

@@ -326,7 +326,8 @@ def test_the_whole_pipeline_with_a_field_of_ones_own(workspace, server, tmp_path
     )
     inside = np.array([clicks[row][0] in snapshots[user] for row, user in enumerate(train.user)])
     assert inside.any() and np.array_equal(train.additions.topics.lengths[train.added] == 0, inside)
-    assert train.history.take(np.flatnonzero(inside)).values.max() < len(IDS) <= train.history.values.max()
+    history = train.readers.history
+    assert history.take(np.flatnonzero(inside)).values.max() < len(IDS) <= history.values.max()
 
 
 def test_real_goodbooks(real_data):

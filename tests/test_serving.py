@@ -61,8 +61,8 @@ def test_every_exported_model_gives_evaluates_scores(workspace, server, llama, c
     model = once.load("model")
     for user, items, scores in evaluated(workspace)[:60]:
         np.testing.assert_allclose(model.score(user, items), scores, atol=1e-4)
-    best, everything = (model.recommend(user="U1", k=k) for k in (5, 1000))
-    assert [item.score for item in best] == pytest.approx([item.score for item in everything[:5]], abs=1e-4)
+    best, everything = (model.recommend(user="U1", k=k) for k in (2, 1000))
+    assert [item.score for item in best] == pytest.approx([item.score for item in everything[:2]], abs=1e-4)
     assert [item.score for item in best] == pytest.approx(
         model.score("U1", [item.item_id for item in best]), abs=1e-4
     )

@@ -70,7 +70,10 @@ class Shelf:
         for n, row in enumerate(scores):
             floor = row.topk(min(int(counts[n]), len(row))).values[-1] - 2 * similarity.gate.abs() - 1e-4
             close = torch.where(row >= floor)[0]
-            shelf = Shelf(self.recommender, self.items.take(close.numpy()))
+            if len(close) > len(row) / 4:  # then picking them out would cost more than it saves
+                close, shelf = torch.arange(len(row)), self
+            else:
+                shelf = Shelf(self.recommender, self.items.take(close.numpy()))
             row.fill_(-torch.inf).index_copy_(0, close, shelf.scores(readers.take(np.array([n])), read)[0])
         return scores
 
