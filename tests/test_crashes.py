@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
-from itertools import count, takewhile
+from itertools import count
 
 import numpy as np
 import pytest
@@ -36,8 +36,9 @@ def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_p
     server.latency, unbroken, start = 0.03, whole_pipeline(tmp_path / "unbroken", llama), time.monotonic()
     unbroken.dvc("repro")
     seconds, requests, rng = time.monotonic() - start, len(server.billed), random.Random(0)
-    kills = 0
-    for trial in takewhile(lambda _: kills < KILLS, count()):
+    kills, trials = 0, count()
+    while kills < KILLS:
+        trial = next(trials)
         on_a_new_machine(monkeypatch, tmp_path / f"home {trial}")
         workspace, billed = whole_pipeline(tmp_path / f"trial {trial}", llama), len(server.billed)
         moment = seconds * (kills + rng.random()) / KILLS

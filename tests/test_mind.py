@@ -209,7 +209,7 @@ def test_an_unlabelled_test_split_becomes_a_submission(workspace, tmp_path):
     shutil.rmtree(source / "dev")
     shutil.copytree(source / "test", source / "dev")
     (source / "test/behaviors.tsv").write_text(re.sub(r"-[01]\b", "", "\n".join(lines)))
-    workspace.set(dataset="mind", source=source).run()
+    workspace.set(dataset="mind", source=source, recipe="paper").run()  # which has no ties for ranks to break
 
     with zipfile.ZipFile("data/evaluate/prediction.zip") as archive:
         assert archive.namelist() == ["prediction.txt"]

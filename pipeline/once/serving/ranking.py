@@ -79,7 +79,8 @@ class Shelf:
 
     @cached_property
     def _keys(self) -> Tensor:
-        return self.recommender.keys(self.items.table)
+        """`[D, items]`. One user's product with it is twice as quick as with its transpose."""
+        return self.recommender.keys(self.items.table).T.contiguous()
 
     @cached_property
     def _categories(self) -> list[tuple[Tensor, Tensor]]:
@@ -100,7 +101,7 @@ class Shelf:
     def _by_product(self, scored: Scored) -> Tensor:
         similarity, vectors = self.recommender.similarity, scored.vectors
         assert vectors is not None
-        return (vectors + similarity.appeal if similarity else vectors) @ self._keys.T
+        return (vectors + similarity.appeal if similarity else vectors) @ self._keys
 
     def _by_category(self, readers: Readers, read: Vectors, interaction: TargetAware) -> Tensor:
         """MINER's interests depend on a candidate only through its category, so one of each will do."""
