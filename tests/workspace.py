@@ -32,7 +32,7 @@ def wait_for(condition):
 
 
 def kill(process, how=signal.SIGKILL):
-    """The process must lead a session of its own."""
+    """The process must lead a process group of its own."""
     os.killpg(process.pid, how)
     return process.communicate()[0]
 
