@@ -83,7 +83,7 @@ class Lab:
         self._dvc(cell, "repro")
         if any(read_json(self._folder / plan_file(stage)) != plan for stage, plan in files.items()):
             raise OnceError("Its code or raw files changed after the grid began.")
-        # The commit and the ref that `dvc exp save` makes, in a hundredth of its time.
+        # The commit and the ref that `dvc exp save` makes, without starting DVC again.
         git("add", "--all", folder=CLONE)
         tree = _line("write-tree", folder=CLONE)
         commit = _line(
@@ -127,10 +127,8 @@ class Lab:
             config["remote"] = self._repo.config["remote"]
             config["cache"] = self._repo.config["cache"] | {"dir": self._repo.cache.local_cache_dir}
             config["core"] = self._repo.config["core"]
-        with (
-            Repo(str(self._folder)) as clone,
-            suppress(DvcException),
-        ):  # what is not in the cache is made again
+        # What is not in the cache is made again.
+        with Repo(str(self._folder)) as clone, suppress(DvcException):
             clone.checkout(allow_missing=True)
         write_text(self._folder / SPENT, "0")
         self._ready = True
