@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.shapes import popular, rng
-from once.data.sources import SAMPLE_NEWS
-from once.ragged import Ragged
+from once.arrays.ragged import Ragged
+from once.data.sets.sources import SAMPLE_NEWS
 
 BLOCK = 200_000
 

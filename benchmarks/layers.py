@@ -17,21 +17,21 @@ from tests.plain import PlainEncoder, last_states, load_model
 
 from benchmarks import shapes
 from benchmarks.measure import measure, timed
-from once.device import Compute
+from once.arrays.numbering import distinct
+from once.arrays.ragged import Ragged
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone
 from once.dire.caching import write_cache
 from once.dire.encoder import AttentionFusion
-from once.dire.reader import Reader
+from once.dire.reader import HiddenStates
 from once.dire.states import States
 from once.dire.tuning import TopLayers
-from once.machine import tune_process
 from once.models.history import Pooled
 from once.models.interaction import Dot
 from once.models.parts import pooling
 from once.models.recommender import Recommender
-from once.numbering import distinct
-from once.ragged import Ragged
+from once.runtime.device import Compute
+from once.runtime.environment import tune_process
 from once.training.network import Network
 from once.training.sampling import Sampler
 
@@ -125,7 +125,7 @@ def _encoder(model: Path, folder: Path, compute: Compute) -> AttentionFusion:
     top = TopLayers(Backbone(model, compute), frozen=states.frozen_layers).with_lora(
         rank=32, alpha=128, dropout=0.1
     )
-    reader = Reader(states=states, top=top, skipped=np.zeros(len(states.paths), int), compute=compute)
+    reader = HiddenStates(states=states, top=top, skipped=np.zeros(len(states.paths), int), compute=compute)
     return AttentionFusion(reader=reader, width=WIDTH, standardized=False).to(compute.device)
 
 

@@ -18,8 +18,8 @@ from benchmarks import shapes
 from benchmarks.files import write_mind
 from benchmarks.workspaces import prepare, run
 from once.config.params import read_params
-from once.tables import terminal
-from once.workspace import TEMPLATE
+from once.runtime.text_tables import terminal
+from once.workspace.repository import TEMPLATE
 
 STAGES = list(yaml.safe_load((TEMPLATE / "stages.yaml").read_bytes())["stages"])
 IMPRESSIONS = (230, 23_000, 230_000)

@@ -16,12 +16,12 @@ from benchmarks import shapes
 from benchmarks.measure import timed
 from once.assembly import build_recommender
 from once.config.params import choices, resolve
-from once.config.planning import make_plans
-from once.config.plans import Sizes, Trained
+from once.config.training import Sizes, Trained
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.scoring import score
 from once.serving.bundle import Bundle
 from once.serving.model import Model
+from once.steps.planning import make_plans
 
 IMPRESSIONS, ITEMS, PLAIN_IMPRESSIONS = 73_000, 65_000, 500
 SIZES = Sizes(items=ITEMS, users=IMPRESSIONS, categories=19, topics=1, regions=1, words=0, word_width=0)

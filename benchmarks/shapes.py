@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import LlamaConfig, LlamaModel
 
-from once.ragged import Array, Ragged
-from once.training.impressions import Additions, Impressions
+from once.arrays.ragged import Array, Ragged
+from once.training.impressions import Augmentations, Impressions
 
 # Layers, width, the MLP's width, heads, and key-value heads.
 MODELS = {
@@ -70,7 +70,7 @@ def impressions(count: int, items: int) -> Impressions:
         rng.random(len(candidates.values)) < 0.014
     )
     users, nothing = np.arange(count), Ragged.from_lists([[]] * (count + 1))
-    additions = Additions(nothing, nothing, nothing, 1 + np.arange(items) % 18)
+    additions = Augmentations(nothing, nothing, nothing, 1 + np.arange(items) % 18)
     labels = candidates.with_values(clicked.astype(np.int8))
     return Impressions(
         pa.chunked_array([users]), users, users, history.lengths, history, candidates, labels, additions

@@ -7,12 +7,12 @@ from pathlib import Path
 import yaml
 
 from benchmarks.measure import measure
-from once import workspace
+from once.workspace import repository
 
 
 def prepare(folder: Path, **params: object) -> Path:
     if not (folder / "dvc.yaml").exists():
-        workspace.create(folder)
+        repository.create(folder)
     (folder / "params.yaml").write_text(yaml.safe_dump(params))
     return folder
 

@@ -7,12 +7,12 @@ import shutil
 
 import pytest
 
-from once.ablation.grids import SMALL, make_grid
-from once.ablation.published import _figures
 from once.config.params import choices, resolve
-from once.config.planning import make_plans
 from once.errors import OnceError
-from once.genre.exports import read_replies
+from once.experiments.grids import SMALL, make_grid
+from once.experiments.published import _figures
+from once.genre.journal.exports import read_replies
+from once.steps.planning import make_plans
 from workspace import Workspace
 
 

@@ -13,7 +13,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from once.home import home
+from once.storage.home import home
 from once.training import loop
 from once.training.network import Network
 from workspace import Workspace, kill, on_a_new_machine

@@ -5,7 +5,7 @@ import hashlib
 
 import pytest
 
-from once.data.download import Remote, download
+from once.data.files.download import Remote, download
 from once.errors import OnceError
 from test_goodreads import WORKS, dump, make_log
 from test_mind import write, zipped

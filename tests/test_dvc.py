@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import tiny
-from once.data.sample import write_sample
+from once.data.sets.sample import write_sample
 
 ROOT = Path(__file__).parents[1]
 MODEL = {"cache", "cache_synthetic", "train", "evaluate"}

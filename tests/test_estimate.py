@@ -1,16 +1,16 @@
 import json
 import re
 
-from once import hub
 from once.config.params import resolve
-from once.config.planning import make_plans
-from once.costs import estimate
-from once.data.mind import read_mind
-from once.data.sources import raw_files
+from once.data.sets.mind import read_mind
+from once.data.sets.sources import raw_files
 from once.dire.concator import load_tokenizer
-from once.estimate import TYPICAL_PROFILE
-from once.genre.jobs import make_job
+from once.experiments.costs import estimate
+from once.genre.estimate import TYPICAL_PROFILE
 from once.genre.payloads import payload
+from once.genre.tasks.jobs import make_job
+from once.steps.planning import make_plans
+from once.storage import hub
 
 
 def test_the_estimated_cache_is_the_real_one(workspace, llama):
@@ -22,7 +22,7 @@ def test_the_estimated_cache_is_the_real_one(workspace, llama):
 
 
 def test_a_long_local_run_is_announced(workspace, monkeypatch, capsys):
-    monkeypatch.setattr("once.estimate.matmul_peak", lambda: 1e7)
+    monkeypatch.setattr("once.genre.estimate.matmul_peak", lambda: 1e7)
     workspace.set(augment="all", llm="local")
     estimate(None)
     assert re.search(r"about [\d.]+ days with the local model", capsys.readouterr().out)

@@ -8,20 +8,20 @@ import pytest
 import torch
 
 import tiny
-from once import hub
 from once.config.params import resolve
-from once.data.sources import SAMPLE_NEWS
-from once.device import Compute
+from once.data.sets.sources import SAMPLE_NEWS
 from once.dire import caching
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone
 from once.dire.concator import concatenate, load_tokenizer
 from once.dire.encoder import AttentionFusion, MeanFusion
 from once.dire.packing import Packing
-from once.dire.reader import Reader
+from once.dire.reader import HiddenStates
 from once.dire.states import States, shard_pattern
 from once.dire.tuning import TopLayers
 from once.errors import OnceError
+from once.runtime.device import Compute
+from once.storage import hub
 from plain import PlainEncoder
 
 CPU = Compute(torch.device("cpu"), torch.float32)
@@ -67,7 +67,7 @@ def fast_encoder(
     top = TopLayers(backbone, frozen=frozen) if layers else None
     if top:
         top = top.with_lora(rank=4, alpha=8, dropout=dropout) if lora else top.in_full()
-    reader = Reader(states=States([cache]), top=top, skipped=np.zeros(len(ITEMS), int), compute=compute)
+    reader = HiddenStates(states=States([cache]), top=top, skipped=np.zeros(len(ITEMS), int), compute=compute)
     reader.chunk_tokens, reader.kept_tokens = 200, kept
     encoder = fusion(reader=reader, width=16, standardized=True)
     for name, parameter in encoder.named_parameters():

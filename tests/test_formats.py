@@ -12,11 +12,11 @@ import torch
 
 import once
 from once.dire.states import States
-from once.formats import write_named
-from once.genre.exports import PATTERN, read_replies
-from once.genre.journal import OpenBatch, open_journal
+from once.genre.journal.database import OpenBatch, open_journal
+from once.genre.journal.exports import PATTERN, read_replies
 from once.genre.questions import Reply
-from once.home import home
+from once.storage.formats import write_named
+from once.storage.home import home
 
 STORED = Path(__file__).with_name("stored")
 REPLY = Reply("key", '{"title": "Amélie\u2028"}', "stop", 12, 3, 0.25)

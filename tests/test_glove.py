@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.torch import load_file
 
-from once.data.glove import read_glove
+from once.data.files.glove import read_glove
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 

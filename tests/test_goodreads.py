@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 from once.config.params import resolve
-from once.data.goodreads import read_goodreads
-from once.data.goodreads_files import read_interactions, read_titles
-from once.data.sources import raw_files
+from once.data.sets.goodreads import read_goodreads
+from once.data.sets.goodreads_files import read_interactions, read_titles
+from once.data.sets.sources import raw_files
 from once.data.tables import Tables
 from once.errors import OnceError
 

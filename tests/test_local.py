@@ -4,16 +4,17 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
-from once import hub
+from once.arrays.ragged import Ragged
 from once.config.params import resolve
-from once.device import Compute
 from once.dire.attention import ATTENTION
-from once.genre import local, prompts
-from once.genre.decoding import Decoding
+from once.genre.backends import local
+from once.genre.backends.decoding import Decoding
 from once.genre.payloads import payload
 from once.genre.questions import Question
 from once.genre.shapes import Text
-from once.ragged import Ragged
+from once.genre.tasks import prompts
+from once.runtime.device import Compute
+from once.storage import hub
 
 SMALL = {
     "model": "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
+from once.arrays.ragged import Ragged
 from once.evaluation.metrics import ranking_metrics
-from once.ragged import Ragged
 
 # Few distinct scores, so that ties are common.
 impression = st.lists(st.tuples(st.integers(0, 1), st.integers(-3, 3)), min_size=0, max_size=14)

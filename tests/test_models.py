@@ -7,13 +7,13 @@ import torch
 from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from once.arrays.ragged import Ragged
 from once.config.params import choices
 from once.evaluation import scoring
 from once.models.bags import Bags
 from once.models.dropout import Dropout
 from once.models.history import LongAndShortTerm, PolyAttention, Query
 from once.models.sequences import Convolution
-from once.ragged import Ragged
 from once.training.network import Network
 
 MODELS = choices("model")

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from once.genre.exports import read_replies, reply_files
+from once.genre.journal.exports import read_replies, reply_files
 from workspace import kill, on_a_new_machine, wait_for
 
 ITEMS, NEW_USERS = 96, 12  # in the sample

@@ -11,10 +11,12 @@ import pytest
 
 from fake_openai import error
 from once.errors import OnceError
-from once.genre import asking, batch, endpoint, online, prompts
-from once.genre.journal import open_journal
-from once.home import home
-from once_stages.run import ledger
+from once.genre import asking
+from once.genre.backends import batch, endpoint, online
+from once.genre.journal.database import open_journal
+from once.genre.tasks import prompts
+from once.steps.run import ledger
+from once.storage.home import home
 
 ITEMS = 96  # in the sample
 both_modes = pytest.mark.parametrize("batched", [False, True], ids=["online", "batch"])

@@ -13,14 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from once.config.params import resolve
-from once.config.plans import TrainPlan
-from once.data import lines, own_tables
-from once.data.delimited import records
-from once.data.sources import raw_files
+from once.config.training import TrainPlan
+from once.data.files import lines
+from once.data.files.delimited import records
+from once.data.sets import own_tables
+from once.data.sets.sources import raw_files
 from once.errors import OnceError
-from once.layout import INGEST, read_plan
-from once.trained import read_additions
+from once.steps.trained import read_additions
 from once.training.impressions import Impressions
+from once.workspace.paths import INGEST, read_plan
 
 TITLES = ["NA", "null", 'The 12" Single', "Commas, and; more", '"Quoted" at first', "Amélie", "{title} %s"]
 IDS = ["007", "7", *map(str, range(100, 128))]

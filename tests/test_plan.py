@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from once import workspace as template
 from once.config.fingerprint import modules_used
 from once.config.params import load_settings, resolve
-from once.config.planning import make_plans
-from once.data.sample import write_sample
+from once.data.sets.sample import write_sample
 from once.errors import OnceError
+from once.steps.planning import make_plans
+from once.workspace import repository as template
 
 ROOT = Path(__file__).parents[1]
 
@@ -106,14 +106,16 @@ def test_only_the_chain_profiles_only_new_users():
 
 def test_a_fingerprint_covers_the_code_that_a_stage_runs():
     cache = modules_used("once_stages.cache_synthetic")
-    assert {"once_stages.cache", "once.dire.caching", "once.dire.packing", "once.ragged"} <= cache
+    assert {"once_stages.cache", "once.dire.caching", "once.dire.packing", "once.arrays.ragged"} <= cache
     assert not any(name.startswith(("once.training", "once.genre")) for name in cache)
-    assert {"once.genre.prompts", "once.genre.shapes"} <= modules_used("once_stages.chain")
+    assert {"once.genre.tasks.prompts", "once.genre.shapes"} <= modules_used("once_stages.chain")
 
 
 def test_plan_imports_no_heavy_library(workspace):
     workspace.set(augment="all", llm="local", encoder="smollm2-135m")
-    code = "import sys, once_stages.plan as p; p.main(); print(*sys.modules)"
+    code = (
+        "import sys, once_stages.plan as p, pathlib; p.main(p.Workspace(pathlib.Path())); print(*sys.modules)"
+    )
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from once.home import home
+from once.storage.home import home
 from workspace import wait_for
 
 TORCHRUN = (
@@ -19,11 +19,15 @@ TORCHRUN = (
 # Each rank runs this in place of the stages: with small shards, and Adam's input left in a file.
 RANK = """
 import sys, torch
+from pathlib import Path
+from once.workspace.paths import Workspace
 from safetensors.torch import save_file
-from once import ranks
+from once.runtime import distributed
 from once.dire import caching
 from once.evaluation import scoring
-from once_stages import cache, evaluate, train
+from once_stages import cache
+from once_stages import evaluate
+from once_stages import train
 
 caching.write_cache.__kwdefaults__["shard_nodes"] = 300
 scoring.VALUES_PER_CALL = 20000
@@ -35,11 +39,11 @@ def recording(adam):
     step(adam)
 
 torch.optim.Adam.step = recording
-with ranks.joined():
+with distributed.joined():
     for stage in (cache, train, evaluate):
-        stage.main()
-        ranks.wait()
-    save_file({"first": gradients[0], "third": gradients[2]}, f"gradients-{ranks.rank()}.safetensors")
+        stage.main(Workspace(Path()))
+        distributed.wait()
+    save_file({"first": gradients[0], "third": gradients[2]}, f"gradients-{distributed.rank()}.safetensors")
 """
 
 

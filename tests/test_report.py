@@ -6,8 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from once import tables
-from once.data.sample import write_sample
+from once.data.sets.sample import write_sample
+from once.runtime import text_tables
 
 HOSTILE = '<img src=x onerror="console.error(1)"></table> {{ 7*7 }} & 100%'
 
@@ -50,12 +50,12 @@ def test_the_reports_of_a_run_and_a_grid_open_cleanly(workspace, server, tmp_pat
 
 def test_a_cell_stays_text_in_every_table():
     cell = "=a|b\n\\input{x} 5% <i>_"
-    assert "=a\\|b \\\\input{x} 5% \\<i\\>\\_" in tables.markdown(["h"], [[cell]])
-    assert r"=a\textbar{}b \textbackslash{}input\{x\} 5\% \textless{}i\textgreater{}\_" in tables.latex(
+    assert "=a\\|b \\\\input{x} 5% \\<i\\>\\_" in text_tables.markdown(["h"], [[cell]])
+    assert r"=a\textbar{}b \textbackslash{}input\{x\} 5\% \textless{}i\textgreater{}\_" in text_tables.latex(
         ["h"], [[cell]]
     )
-    assert list(csv.reader(tables.as_csv(["h", "n"], [[cell, -1.5]]).splitlines(True)))[1] == [
+    assert list(csv.reader(text_tables.as_csv(["h", "n"], [[cell, -1.5]]).splitlines(True)))[1] == [
         f"'{cell}",
         "-1.5",
     ]
-    assert "007" in tables.terminal(["h"], [["007"]])
+    assert "007" in text_tables.terminal(["h"], [["007"]])

@@ -15,9 +15,9 @@ from transformers import AutoModel
 import once
 import plain
 import tiny
-from once import cli
+from once.arrays.ragged import Ragged
+from once.cli import main
 from once.config.params import choices
-from once.ragged import Ragged
 from once.serving.bundle import read_workspace
 from once.serving.model import Model
 
@@ -29,7 +29,7 @@ def command(monkeypatch, capsys):
     def run(*arguments):
         capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["once", *map(str, arguments)])
-        cli.main()
+        main.main()
         printed = capsys.readouterr().out
         return json.loads(printed) if "--json" in arguments else printed
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from once.ablation.statistics import holm, over_seeds, paired
+from once.experiments.statistics import holm, over_seeds, paired
 
 
 def simulate(rng, *, seeds, luck, gain=0.0, users=150):

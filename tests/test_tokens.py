@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
+from once.arrays.ragged import Ragged, split_by_cost
 from once.dire.concator import concatenate, load_tokenizer
 from once.dire.trie import Trie
-from once.ragged import Ragged, split_by_cost
 
 rows = st.lists(st.lists(st.integers(0, 2), max_size=5), min_size=1, max_size=12)
 

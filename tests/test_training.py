@@ -9,18 +9,18 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
-from once.config.plans import TrainPlan
+from once.config.training import TrainPlan
 from once.dire.concator import load_tokenizer
 from once.dire.encoder import AttentionFusion
 from once.errors import OnceError
 from once.evaluation import scoring
-from once.home import home
-from once.layout import INGEST, read_plan
-from once.trained import read_additions
+from once.steps.trained import read_additions
+from once.storage.home import home
 from once.training import loop
 from once.training.impressions import Impressions
 from once.training.network import Network
 from once.training.sampling import Sampler
+from once.workspace.paths import INGEST, read_plan
 
 
 def split(name):

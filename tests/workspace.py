@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 import yaml
 
-from once import workspace
+from once.workspace import paths, repository
 
 QUICK = {"augment": "none", "encoder": "words", "llm": "openai", "train": {"epochs": 1, "seeds": [0]}}
 LOOPBACK = {"provider": "loopback"}
@@ -43,7 +43,7 @@ class Workspace:
 
     @staticmethod
     def create(root):
-        workspace.create(root)
+        repository.create(root)
         made = Workspace(root)
         made.set(**QUICK, overrides={"llm": LOOPBACK})
         return made
@@ -79,7 +79,7 @@ class Workspace:
     def run(self, *stages):
         """In this process, whose current directory must be the workspace. By default, all but the report."""
         for stage in stages or self.stages_before("report"):
-            import_module(f"once_stages.{stage}").main()
+            import_module(f"once_stages.{stage}").main(paths.Workspace(Path()))
         return self
 
     def start(self, *command, **options):

@@ -1,5 +1,5 @@
 """`python -m once` is `once`."""
 
-from once.cli import main
+from once.cli.main import main
 
 main()

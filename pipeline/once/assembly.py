@@ -12,17 +12,17 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from once.config.plans import Sizes, TrainPlan
-from once.device import Compute
+from once.arrays.ragged import Array, Ragged
+from once.config.training import Sizes, TrainPlan
 from once.dire.encoder import AttentionFusion, DireEncoder, MeanFusion
-from once.dire.reader import Reader
+from once.dire.reader import HiddenStates
 from once.dire.states import States
-from once.hashing import derive_seed
+from once.encoders.words import WordEncoder
 from once.models import parts
 from once.models.recommender import Interests, Recommender
 from once.models.similarity import Similarity
-from once.models.words import WordEncoder
-from once.ragged import Array, Ragged
+from once.runtime.device import Compute
+from once.storage.hashing import derive_seed
 from once.training.network import Network
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def build_encoder(
         top = top.with_lora(**recipe.lora.model_dump()) if plan.lora else top.in_full()
     openings = content.tokens["opening"].to_numpy()
     skipped = openings if recipe.standardize else np.zeros_like(openings)
-    reader = Reader(states=content.states, top=top, skipped=skipped, compute=compute)
+    reader = HiddenStates(states=content.states, top=top, skipped=skipped, compute=compute)
     kind = MeanFusion if recipe.fusion == "mean" else AttentionFusion
     return kind(reader=reader, width=recipe.width, standardized=recipe.standardize).to(compute.device)
 

@@ -9,7 +9,7 @@ if Path("pipeline/once").is_dir() and Path("stages/once_stages").is_dir():
     del sys.modules["once_stages"]
 
 from once.errors import reported
-from once_stages.launch import launch
+from once.steps.launch import launch
 
 with reported():
     launch(sys.argv[1], as_rank="--rank" in sys.argv)

@@ -4,25 +4,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from once.assembly import untuned_layers
-from once.config.plans import BaselinesPlan
-from once.device import Compute
-from once.dire.reader import Reader
+from once.config.training import BaselinesPlan
+from once.dire.reader import HiddenStates
 from once.dire.states import States
 from once.evaluation import baselines
-from once.layout import DATA, INGEST, output, read_plan
-from once.training.impressions import Additions, Impressions
-from once_stages.run import encoder_folder
+from once.runtime.device import Compute
+from once.steps.run import encoder_folder
+from once.training.impressions import Augmentations, Impressions
+from once.workspace.paths import DATA, INGEST, Workspace, output, read_plan
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     plan = read_plan("baselines", BaselinesPlan)
-    additions, tokens = Additions.read(INGEST, None, None), pq.read_table(DATA / "tokenize/tokens.parquet")
+    additions, tokens = (
+        Augmentations.read(INGEST, None, None),
+        pq.read_table(DATA / "tokenize/tokens.parquet"),
+    )
     train, test = (Impressions.read(INGEST, split, additions) for split in ("train", "test"))
     if plan.cache.revision:
         states, compute = States([DATA / "cache"]), Compute.choose(exact=plan.cache.exact)
         model = encoder_folder("baselines", plan.cache.revision) if plan.tuned_layers else None
         top, openings = untuned_layers(model, states, compute), tokens["opening"].to_numpy()
-        reader = Reader(states=states, top=top, skipped=openings, compute=compute)
+        reader = HiddenStates(states=states, top=top, skipped=openings, compute=compute)
         text = baselines.state_similarity_scores(reader, test)
     else:
         text = baselines.word_similarity_scores(tokens, test)

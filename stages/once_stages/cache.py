@@ -2,14 +2,14 @@
 
 import pyarrow.parquet as pq
 
+from once.arrays.ragged import Ragged
 from once.config.plans import CachePlan
-from once.hashing import digest, file_digest
-from once.layout import DATA, output, plan_file, read_plan
-from once.ragged import Ragged
-from once_stages.run import encoder_folder, is_first_rank
+from once.steps.run import encoder_folder, is_first_rank
+from once.storage.hashing import digest, file_digest
+from once.workspace.paths import DATA, Workspace, output, plan_file, read_plan
 
 
-def main(stage: str = "cache", source: str = "tokenize") -> None:
+def main(workspace: Workspace, stage: str = "cache", source: str = "tokenize") -> None:
     plan, tokens = read_plan(stage, CachePlan), DATA / source / "tokens.parquet"
     if plan.revision is None or not pq.read_metadata(tokens).num_rows:
         if is_first_rank():
@@ -18,10 +18,10 @@ def main(stage: str = "cache", source: str = "tokenize") -> None:
         return
 
     # Imported here because they take seconds to load, and often there is nothing to cache.
-    from once.device import Compute
     from once.dire.backbone import Backbone
     from once.dire.caching import write_cache
-    from once_stages.together import resumable_output
+    from once.runtime.device import Compute
+    from once.steps.together import resumable_output
 
     compute = Compute.choose(exact=plan.exact)
     backbone = Backbone(encoder_folder(stage, plan.revision), compute)

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from once import ranks, trained
+from once.arrays.ragged import Array
 from once.assembly import load_recommender
-from once.config.plans import EvaluatePlan, Trained
-from once.device import Compute
+from once.config.training import EvaluatePlan, Trained
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.results import (
     Measured,
@@ -23,13 +22,16 @@ from once.evaluation.results import (
 )
 from once.evaluation.scoring import score
 from once.evaluation.submission import write_submission
-from once.hashing import file_digest
-from once.layout import DATA, INGEST, METRICS, output, read_json, read_plan, write_json
-from once.ragged import Array
+from once.runtime import distributed
+from once.runtime.device import Compute
+from once.steps import trained
+from once.storage.disk import read_json, write_json
+from once.storage.hashing import file_digest
 from once.training.impressions import Impressions
+from once.workspace.paths import DATA, INGEST, METRICS, Workspace, output, read_plan
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     manifest = Trained.model_validate(read_json(DATA / "train/manifest.json"))
     additions, seeds = trained.read_additions(manifest.plan), manifest.plan.seeds
     if (device := Compute.choose().device).type == "cuda":  # which else adds floats in no fixed order
@@ -45,7 +47,7 @@ def main() -> None:
         for name, split in splits.items():
             if name != "unlabelled" or seed == seeds[0]:
                 scores[name][seed] = score(recommender, table, np.arange(len(table)), split)
-    if ranks.rank() > 0:
+    if distributed.rank() > 0:
         return
 
     test, validation = splits["test"], splits["validation"]

@@ -1,7 +1,8 @@
 """CG: invented items for each new user's history."""
 
-from once_stages.augment import run
+from once.steps.augment import run
+from once.workspace.paths import Workspace
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     run("generate")

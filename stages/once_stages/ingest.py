@@ -4,18 +4,19 @@ import tempfile
 from pathlib import Path
 
 from once.config.datasets import Dataset
-from once.data.download import obtain
-from once.data.goodreads import read_goodreads
-from once.data.mind import read_mind
-from once.data.own_tables import read_own_tables
-from once.data.sample import write_sample
-from once.data.sources import mind_folder, raw_files
+from once.data.files.download import obtain
+from once.data.sets.goodreads import read_goodreads
+from once.data.sets.mind import read_mind
+from once.data.sets.own_tables import read_own_tables
+from once.data.sets.sample import write_sample
+from once.data.sets.sources import mind_folder, raw_files
 from once.data.tables import TABLE_1, Notes, Tables
-from once.layout import output, write_json
-from once_stages.run import planned_settings
+from once.steps.run import planned_settings
+from once.storage.disk import write_json
+from once.workspace.paths import Workspace, output
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     dataset = planned_settings("ingest").dataset
     tables, notes = _read(dataset)
     statistics = tables.statistics(history=dataset.kept_clicks)

@@ -1,12 +1,13 @@
 """params.yaml → one small file for each stage, with its settings and a fingerprint of its code."""
 
 from once.config.params import load_settings
-from once.config.planning import plan_files
-from once.layout import output, plan_file, write_json
-from once_stages.run import start_run
+from once.steps.planning import plan_files
+from once.steps.run import start_run
+from once.storage.disk import write_json
+from once.workspace.paths import Workspace, output, plan_file
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     settings = load_settings()
     files = plan_files(settings)
     start_run(settings)

@@ -1,7 +1,8 @@
 """UP: each user's topics and regions."""
 
-from once_stages.augment import run
+from once.steps.augment import run
+from once.workspace.paths import Workspace
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     run("profile")

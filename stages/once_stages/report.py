@@ -4,16 +4,16 @@ import csv
 
 import pyarrow.parquet as pq
 
-from once import timings
 from once.config.plans import ReportPlan
-from once.disk import write_text
-from once.layout import DATA, INGEST, METRICS, TASKS, output, read_json, read_plan, write_json
 from once.report.catalogue import survey
 from once.report.render import render
 from once.serving.bundle import read_workspace
+from once.storage.disk import read_json, write_json, write_text
+from once.workspace import timings
+from once.workspace.paths import DATA, INGEST, METRICS, TASKS, Workspace, output, read_plan
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     bundle = read_workspace()
     users = pq.read_table(DATA / "evaluate/impressions.parquet", columns=["user_id"])[0].unique().to_pylist()
     audits = {task: read_json(DATA / task / "audit.json") for task in TASKS}

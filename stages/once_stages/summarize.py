@@ -1,7 +1,8 @@
 """CS: a better title for each news item, or a description for any other."""
 
-from once_stages.augment import run
+from once.steps.augment import run
+from once.workspace.paths import Workspace
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     run("summarize")

@@ -3,18 +3,18 @@
 import numpy as np
 import polars as pl
 
-from once import hub
 from once.config.plans import TokenizePlan
-from once.data.glove import read_glove
+from once.data.files.glove import read_glove
 from once.dire.concator import load_tokenizer
-from once.dire.vocabulary import learn_vocabulary
-from once.layout import DATA, INGEST, output, read_plan
-from once.paths import locate, locate_model
-from once.tokenizing import require_text, tokenize
-from once_stages.run import planned_settings
+from once.encoders.tokenizing import require_text, tokenize
+from once.encoders.vocabulary import learn_vocabulary
+from once.steps.run import planned_settings
+from once.storage import hub
+from once.storage.locations import locate, locate_model
+from once.workspace.paths import DATA, INGEST, Workspace, output, read_plan
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     plan = read_plan("tokenize", TokenizePlan)
     summaries = pl.read_parquet(DATA / "summarize/summaries.parquet")
     items = pl.read_parquet(INGEST / "items.parquet").update(summaries, on="item_id")

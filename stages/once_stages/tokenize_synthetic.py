@@ -4,11 +4,11 @@ import polars as pl
 
 from once.config.plans import TokenizePlan
 from once.dire.concator import load_tokenizer
-from once.layout import DATA, output, read_plan
-from once.tokenizing import tokenize
+from once.encoders.tokenizing import tokenize
+from once.workspace.paths import DATA, Workspace, output, read_plan
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     plan = read_plan("tokenize_synthetic", TokenizePlan)
     items = pl.read_parquet([DATA / stage / "items.parquet" for stage in ("generate", "chain")])
     tokens = tokenize(items, load_tokenizer(DATA / "tokenize"), plan)

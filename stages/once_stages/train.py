@@ -4,24 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
-from once import ranks, trained
 from once.assembly import build_optimizer, start_network
-from once.config.plans import Trained, TrainPlan
-from once.device import Compute
+from once.config.training import Trained, TrainPlan
 from once.dire.states import MANIFEST
-from once.disk import write_text
-from once.hashing import digest, file_digest
-from once.layout import INGEST, plan_file, read_plan, write_json
+from once.runtime import distributed
+from once.runtime.device import Compute
+from once.steps import trained
+from once.steps.run import encoder_folder
+from once.steps.together import resumable_output
+from once.storage.disk import write_json, write_text
+from once.storage.hashing import digest, file_digest
+from once.storage.weights import write_weights
 from once.training.checkpoint import Point
 from once.training.impressions import Impressions
 from once.training.loop import fit
 from once.training.sampling import Sampler
-from once.weights import write_weights
-from once_stages.run import encoder_folder
-from once_stages.together import resumable_output
+from once.workspace.paths import INGEST, Workspace, plan_file, read_plan
 
 
-def main() -> None:
+def main(workspace: Workspace) -> None:
     plan = read_plan("train", TrainPlan)
     content = trained.read_content(encoder_folder("train", plan.revision) if plan.tuned_layers else None)
     additions, recipe = trained.read_additions(plan), plan.recipe
@@ -56,11 +57,11 @@ def main() -> None:
                 resume=folder / f".checkpoint-{seed}.safetensors",
             )
             table = network.encode(np.arange(len(additions.categories)))
-            if ranks.rank() == 0:
+            if distributed.rank() == 0:
                 write_weights(folder / f"seed-{seed}.safetensors", network.learnt() | {"items": table})
                 _write_curves(folder, seed, curve)
             del network  # before the next seed's takes its memory
-        if ranks.rank() == 0:
+        if distributed.rank() == 0:
             write_json(folder / "manifest.json", manifest.model_dump(mode="json"))
 
 

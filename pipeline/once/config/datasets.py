@@ -87,3 +87,8 @@ class OwnTables(Common):
 
 
 Dataset = Annotated[Sample | Mind | Goodreads | OwnTables, Field(discriminator="reader")]
+
+
+class IngestPlan(Section):
+    dataset: dict[str, Any]  # the settings that shape the tables
+    files: dict[str, str]  # each raw file's role and content hash

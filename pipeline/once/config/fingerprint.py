@@ -5,26 +5,24 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from once.hashing import digest
+from once.storage.hashing import digest
 
 IMPORT = re.compile(r"^\s*from (once(?:_stages)?[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # These shape no output, except through the settings that a plan holds anyway.
 IGNORED = (
     "once.config",
-    "once.disk",
     "once.errors",
-    "once.home",
-    "once.hub",
-    "once.layout",
-    "once.machine",
-    "once.paths",
-    "once.progress",
-    "once.timings",
     "once.workspace",
-    "once_stages.preflight",
-    "once.data.download",
-    "once_stages.run",
-    "once_stages.together",
+    "once.storage.disk",
+    "once.storage.home",
+    "once.storage.hub",
+    "once.storage.locations",
+    "once.runtime.environment",
+    "once.runtime.progress",
+    "once.steps.preflight",
+    "once.steps.run",
+    "once.steps.together",
+    "once.data.files.download",
 )
 
 

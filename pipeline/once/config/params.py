@@ -14,9 +14,9 @@ from pydantic_core import ErrorDetails
 
 from once.config.base import Section, Text
 from once.config.settings import Settings, TaskName
-from once.data.sources import guess_noun
+from once.data.sets.sources import guess_noun
 from once.errors import OnceError
-from once.paths import locate
+from once.storage.locations import locate
 
 PRESETS = Path(__file__).with_name("presets")
 GROUPS = ("dataset", "llm", "encoder", "model", "recipe")

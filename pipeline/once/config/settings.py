@@ -7,12 +7,9 @@ from pydantic import Field, field_validator, model_validator
 
 from once.config.base import Count, Natural, Positive, Section, Share, Text
 from once.config.datasets import Dataset, with_default_limits
+from once.config.llm import LLM
 
-Temperature = Annotated[float, Field(ge=0, le=2)]
 TaskName = Literal["cs", "up", "cg", "up_cg"]
-
-# Servers that users run themselves, and that send no bill.
-SELF_HOSTED = ("vllm", "ollama", "llama.cpp", "llamacpp", "llama-cpp", "transformers", "sglang", "lmstudio")
 
 
 class Concator(Section):
@@ -32,50 +29,6 @@ class Augment(Section):
     generated: Natural
     attempts: Count
     max_failed: Annotated[float, Field(ge=0, le=1)]
-
-
-class LocalLLM(Section):
-    backend: Literal["local"]
-    model: Text
-    revision: Text | None
-    temperature: Temperature | Literal["auto"]
-
-
-class Price(Section):
-    """Dollars for a million tokens."""
-
-    input: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    output: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class OpenAILLM(Section):
-    backend: Literal["openai"]
-    provider: Text
-    model: Text
-    temperature: Temperature | Literal["auto"] | None
-    reasoning_effort: Text | None
-    max_tokens: Count | None
-    structured: bool
-    batch: bool
-    price: Price | None
-
-    @property
-    def self_hosted(self) -> bool:
-        return self.provider.casefold() in SELF_HOSTED
-
-    @model_validator(mode="after")
-    def _batch_exists(self) -> Self:
-        if self.batch and self.self_hosted:
-            raise ValueError(f"{self.provider} has no Batch API. Set overrides.llm.batch: false")
-        return self
-
-
-class ReleaseLLM(Section):
-    backend: Literal["release"]
-    source: Text | None
-
-
-LLM = Annotated[LocalLLM | OpenAILLM | ReleaseLLM, Field(discriminator="backend")]
 
 
 class Encoder(Section):

@@ -1,1 +1,1 @@
-"""Readers that turn raw files into the items, users and impressions tables."""
+"""UserBatch that turn raw files into the items, users and impressions tables."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from once.data.lines import TextFile
+from once.data.files.lines import TextFile
 from once.data.schema import TEXT_FIELDS
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from once.ragged import Array, Ragged
+from once.arrays.ragged import Array, Ragged
 
 ROUNDS = 40
 BLOCK_ROWS = 200_000

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from once.data.download import Located, Remote, is_url
+from once.data.files.download import Located, Remote, is_url
 from once.errors import OnceError
-from once.paths import locate
+from once.storage.locations import locate
 
 COMMIT = "8183088381185de5d1859a03348c5d86cb727674"
 PUBLISHED = f"https://raw.githubusercontent.com/Jyonn/ONCE/{COMMIT}/data"

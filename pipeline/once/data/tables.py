@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from once.arrays.ragged import Ragged
 from once.data.schema import NEW_USER_CLICKS, SPLITS
 from once.errors import OnceError
-from once.ragged import Ragged
 
 Split = pl.Enum(SPLITS)
 Notes = dict[str, Any]  # how the raw files were read, and a count of each kind of row that was left out

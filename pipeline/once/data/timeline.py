@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from once.arrays.ragged import Ragged
 from once.data.negatives import Touched, draw_untouched, pair_keys
 from once.data.tables import Notes, Split, Tables, labelled_candidates, numbered
-from once.hashing import derive_seed
-from once.ragged import Ragged
+from once.storage.hashing import derive_seed
 
 CUTS = (0.8, 0.9)  # the shares of the positives that precede validation and test
 TRAIN = 0

@@ -9,10 +9,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
-from once.device import Compute
 from once.dire.architecture import Architecture
 from once.dire.attention import ATTENTION, Layout
 from once.errors import OnceError
+from once.runtime.device import Compute
 
 
 class Backbone:

@@ -11,16 +11,16 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor, nn
 
-from once import ranks
+from once.arrays.ragged import Ragged, split_by_cost
 from once.dire.backbone import Backbone
 from once.dire.packing import Packing
 from once.dire.states import INDEX, MANIFEST, VERSION, shard_pattern, write_shard
 from once.dire.trie import Trie
 from once.errors import OnceError
-from once.formats import is_whole
-from once.hashing import file_digest
-from once.progress import progress
-from once.ragged import Ragged, split_by_cost
+from once.runtime import distributed
+from once.runtime.progress import progress
+from once.storage.formats import is_whole
+from once.storage.hashing import file_digest
 
 SHARD_NODES = 32768  # enough work to pay for reading each layer's weights again
 PROBES = 2  # items of each shard that also go through the library's own attention
@@ -52,24 +52,27 @@ def write_cache(
     whole = Trie.build(sequences, causal=causal)
     groups = [whole.order[run] for run in split_by_cost(whole.added, shard_nodes)]
     tries = [Trie.build(sequences.take(group), causal=causal) for group in groups]
-    if ranks.rank() == 0:
+    if distributed.rank() == 0:
         for path in folder.glob("shard-*.npy"):
             if not is_whole(path):
                 print(f"{path} is damaged, and will be computed again.")
                 path.unlink()
-    ranks.wait()
+    distributed.wait()
     missing = [number for number in range(len(tries)) if not any(folder.glob(shard_pattern(number)))]
     sizes = np.array([len(trie.tokens) for trie in tries])
     node_bytes = backbone.architecture.width * getattr(torch, dtype).itemsize
     _check_disk(folder, sizes[missing].sum() * node_bytes)
     if destination and destination.stat().st_dev != folder.stat().st_dev:
         _check_disk(destination.resolve(), sizes.sum() * node_bytes)
-    ranks.wait()
+    distributed.wait()
 
     kept: dict[int, nn.Module] = {}  # the layers that a GPU has room for; the others are read for each shard
-    with ThreadPoolExecutor(1) as disk, progress("cache", sizes[ranks.mine(missing)].sum(), "tokens") as bar:
+    with (
+        ThreadPoolExecutor(1) as disk,
+        progress("cache", sizes[distributed.mine(missing)].sum(), "tokens") as bar,
+    ):
         written = disk.submit(lambda: None)  # one shard is hashed and written while the next is computed
-        for number in ranks.mine(missing):
+        for number in distributed.mine(missing):
             shard = _Shard(backbone, tries[number])
             for depth in range(frozen):
                 if depth not in kept and backbone.compute.free_bytes() > WORKING_BYTES:
@@ -80,8 +83,8 @@ def write_cache(
             written = disk.submit(write_shard, folder, number, shard.finish(normalize=whole_model), dtype)
             del shard  # before the next one takes its memory
         written.result()
-    ranks.wait()
-    if ranks.rank() > 0:
+    distributed.wait()
+    if distributed.rank() > 0:
         return
 
     pq.write_table(_index(groups, tries), folder / INDEX)

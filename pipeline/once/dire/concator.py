@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from once.arrays.ragged import Array, Ragged
 from once.errors import OnceError
-from once.ragged import Array, Ragged
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:

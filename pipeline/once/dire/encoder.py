@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from once.device import to_device
-from once.dire.reader import Reader
+from once.arrays.ragged import Array
+from once.dire.reader import HiddenStates
 from once.models.bags import AdditiveAttention, Bags
-from once.ragged import Array
+from once.runtime.device import to_device
 
 MEASURED_ITEMS, MEASURED_TOKENS_OF = 4096, 256  # items behind the principal axes, and the channels' scales
 SPREAD = 0.6  # of a standardised item vector's entries
@@ -20,7 +20,7 @@ def mean_state(states: Tensor, nodes: Bags) -> Tensor:
 
 
 @torch.no_grad()
-def measure_channels(reader: Reader, items: Array) -> tuple[Tensor, Tensor]:
+def measure_channels(reader: HiddenStates, items: Array) -> tuple[Tensor, Tensor]:
     """The mean of each channel of the last hidden states, and one over its spread, on some of `items`.
 
     An LLM's states share a large mean and a few huge channels, which drown what tells items apart.
@@ -36,7 +36,7 @@ class DireEncoder(nn.Module, ABC):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, *, reader: Reader, width: int, standardized: bool) -> None:
+    def __init__(self, *, reader: HiddenStates, width: int, standardized: bool) -> None:
         super().__init__()
         self.reader, self.projection = reader, nn.Linear(reader.states.width, width)
         self.standardized = standardized
@@ -66,7 +66,7 @@ class DireEncoder(nn.Module, ABC):
 class AttentionFusion(DireEncoder):
     """The paper's: each token is projected, and additive attention pools them (equation 4)."""
 
-    def __init__(self, *, reader: Reader, width: int, standardized: bool) -> None:
+    def __init__(self, *, reader: HiddenStates, width: int, standardized: bool) -> None:
         super().__init__(reader=reader, width=width, standardized=standardized)
         self.fusion = AdditiveAttention(width=width)
 
@@ -83,7 +83,7 @@ class MeanFusion(DireEncoder):
 
     memory: Tensor
 
-    def __init__(self, *, reader: Reader, width: int, standardized: bool) -> None:
+    def __init__(self, *, reader: HiddenStates, width: int, standardized: bool) -> None:
         super().__init__(reader=reader, width=width, standardized=standardized)
         shape, tuned = (len(reader.states.paths), reader.states.width), reader.top is not None
         self.register_buffer("memory", torch.zeros(shape), persistent=tuned)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from once.device import to_device
-from once.ragged import Array, Ragged
+from once.arrays.ragged import Array, Ragged
+from once.runtime.device import to_device
 
 BUCKET_WIDTH = 8  # lengths that round up to the same multiple of this share a bucket
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from once import ranks
-from once.device import Compute, to_device
+from once.arrays.ragged import Array, split_by_cost
 from once.dire.packing import Packing
 from once.dire.states import States
-from once.machine import setting
 from once.models.bags import Bags
-from once.ragged import Array, split_by_cost
+from once.runtime import distributed
+from once.runtime.device import Compute, to_device
+from once.runtime.environment import setting
 
 if TYPE_CHECKING:  # transformers takes seconds to load, and a frozen encoder needs none of it
     from once.dire.tuning import TopLayers
@@ -25,7 +25,7 @@ CPU_GB = 2
 Pool = Callable[[Tensor, Bags], Tensor]
 
 
-class Reader(nn.Module):
+class HiddenStates(nn.Module):
     """Items go through `top` in chunks. The first `kept_tokens` of a call keep their activations; the rest
     are computed again in the backward pass, which gives the same gradient. So no batch size sets memory.
     """
@@ -53,7 +53,7 @@ class Reader(nn.Module):
         """One vector for each item, which `pool` makes from `[nodes, width]` and the item's nodes."""
         paths = self.states.paths
         order = np.argsort(paths.values[paths.offsets[items + 1] - 1])  # trie order: a chunk then shares most
-        vectors = ranks.spread(lambda part: self._in_chunks(part, pool), items[order])
+        vectors = distributed.spread(lambda part: self._in_chunks(part, pool), items[order])
         return vectors.index_select(0, to_device(np.argsort(order), self.compute.device))
 
     def last_states(self, items: Array) -> tuple[Tensor, Bags]:

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from once.device import DTYPES, send, staging
+from once.arrays.ragged import Array, Ragged
 from once.errors import OnceError
-from once.formats import is_whole, require_version, write_named
-from once.hashing import file_digest
-from once.ragged import Array, Ragged
+from once.runtime.device import DTYPES, send, staging
+from once.storage.formats import is_whole, require_version, write_named
+from once.storage.hashing import file_digest
 
 VERSION = 1
 INDEX = "index.parquet"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from once.ragged import Array, Ragged
+from once.arrays.ragged import Array, Ragged
 
 
 @dataclass(frozen=True)

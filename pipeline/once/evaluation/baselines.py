@@ -7,11 +7,11 @@ import pyarrow as pa
 import torch
 from scipy import sparse
 
+from once.arrays.numbering import distinct, positions
+from once.arrays.ragged import Array, Ragged, split_by_cost
 from once.dire.encoder import mean_state, measure_channels
-from once.dire.reader import Reader
-from once.hashing import derive_seed
-from once.numbering import distinct, positions
-from once.ragged import Array, Ragged, split_by_cost
+from once.dire.reader import HiddenStates
+from once.storage.hashing import derive_seed
 from once.training.impressions import Impressions
 
 PAIRS_PER_BLOCK = 1 << 23
@@ -43,7 +43,7 @@ def word_similarity_scores(tokens: pa.Table, test: Impressions) -> Array:
 
 
 @torch.no_grad()
-def state_similarity_scores(reader: Reader, test: Impressions) -> Array:
+def state_similarity_scores(reader: HiddenStates, test: Impressions) -> Array:
     """Items are alike by the mean of their last states, centred and scaled as `standardize` does."""
     sample, scale = measure_channels(reader, np.arange(len(reader.skipped)))
     items, vectors = test.items(), np.zeros((len(reader.skipped), reader.states.width), np.float32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from once.ragged import Array, Ragged
+from once.arrays.ragged import Array, Ragged
 
 CUTOFFS = (1, 5, 10)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from once.arrays.ragged import Array, Ragged
 from once.evaluation.metrics import ranking_metrics
-from once.hashing import digest
-from once.ragged import Array, Ragged
+from once.storage.hashing import digest
 from once.training.impressions import Impressions
 
 Figures = dict[str, float | int | None]

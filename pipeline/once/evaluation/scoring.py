@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from once import ranks
-from once.device import to_device
+from once.arrays.numbering import distinct, positions
+from once.arrays.ragged import Array, Ragged, split_by_cost
 from once.errors import OnceError
 from once.models.bags import Bags
 from once.models.recommender import Recommender
-from once.numbering import distinct, positions
-from once.ragged import Array, Ragged, split_by_cost
+from once.runtime import distributed
+from once.runtime.device import to_device
 from once.training.impressions import Impressions
-from once.training.readers import Readers
+from once.training.readers import UserBatch
 
 VALUES_PER_CALL = 1 << 22  # in the largest tensor of a call
 
@@ -29,7 +29,7 @@ def score_readers(
     table: Tensor,
     items: Array,
     categories: Array,
-    readers: Readers,
+    readers: UserBatch,
     candidates: Ragged,
 ) -> Array:
     """The ranks share the readers."""
@@ -39,7 +39,7 @@ def score_readers(
     # A history encoder that looks at the candidate holds a whole history for each.
     each = recommender.history_encoder.sees_candidate
     costs = candidates.lengths * clicks if each else candidates.lengths + clicks
-    for rows in ranks.mine(split_by_cost(costs * table.shape[1], VALUES_PER_CALL)):
+    for rows in distributed.mine(split_by_cost(costs * table.shape[1], VALUES_PER_CALL)):
         some, own = readers.take(rows), candidates.take(rows)
         needed = distinct(some.history.values, own.values)
         held = positions(needed, items)
@@ -50,7 +50,7 @@ def score_readers(
             Bags.of(own.with_values(positions(own.values, needed)), device),
         )
         scores[candidates.offsets[rows[0]] : candidates.offsets[rows[-1] + 1]] = scored.scores
-    result = ranks.summed(scores).cpu().numpy()
+    result = distributed.summed(scores).cpu().numpy()
     require_finite(result)
     return result
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from once.ragged import Array, split_by_cost
+from once.arrays.ragged import Array, split_by_cost
 from once.training.impressions import Impressions
 
 SLOTS_PER_WRITE = 1 << 20

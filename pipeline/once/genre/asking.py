@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from once.config.settings import LocalLLM, OpenAILLM
-from once.genre.journal import Journal
+from once.config.llm import LocalLLM, OpenAILLM
+from once.genre.journal.database import Journal
 from once.genre.payloads import payload, reply_key
 from once.genre.questions import Outcome, Payload, Question, Reply
 from once.genre.shapes import BadReply

@@ -7,8 +7,8 @@ import polars as pl
 
 from once.data.tables import count_words, mean
 from once.errors import OnceError
-from once.genre.jobs import Job
 from once.genre.questions import Outcome, Reply
+from once.genre.tasks.jobs import Job
 
 SAMPLES = 5
 

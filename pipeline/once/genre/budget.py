@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from once.config.settings import OpenAILLM, Price
-from once.disk import atomic
+from once.config.llm import OpenAILLM, Price
 from once.errors import OnceError
 from once.genre.questions import Payload
-from once.machine import setting
+from once.runtime.environment import setting
+from once.storage.disk import atomic
 
 CAP, DEFAULT_CAP = "ONCE_BUDGET_USD", 1.0
 BATCH_DISCOUNT = 0.5

@@ -2,10 +2,10 @@
 
 import re
 
-from once.config.settings import LocalLLM, OpenAILLM
+from once.config.llm import LocalLLM, OpenAILLM
 from once.genre.questions import Payload, Question
 from once.genre.shapes import json_schema
-from once.hashing import digest
+from once.storage.hashing import digest
 
 OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 NO_REASONING = re.compile(r"gpt-[34]")

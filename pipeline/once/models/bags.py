@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
-from once.device import to_device
-from once.ragged import Ragged
+from once.arrays.ragged import Ragged
+from once.runtime.device import to_device
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from once.hashing import derive_seed
 from once.serving.bundle import Bundle
 from once.serving.model import Model
+from once.storage.hashing import derive_seed
 
 TOP, SHOWN_READERS, SHOWN_TITLES = 10, 4, 5
 READERS = 1000

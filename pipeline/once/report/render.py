@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from once.report.charts import line_chart
-from once.tables import numeric_columns
+from once.runtime.text_tables import numeric_columns
 
 METRICS = {
     "auc": "AUC",

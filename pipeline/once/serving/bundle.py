@@ -11,16 +11,19 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from once import hub, trained
+from once.arrays.ragged import Ragged
+from once.config.datasets import IngestPlan
 from once.config.params import load_settings
-from once.config.plans import IngestPlan, Trained
+from once.config.training import Trained
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
-from once.hashing import digest, file_digest
-from once.layout import DATA, INGEST, plan_file, read_json, read_plan
-from once.paths import locate_model
-from once.ragged import Ragged
+from once.steps import trained
+from once.storage import hub
+from once.storage.disk import read_json
+from once.storage.hashing import digest, file_digest
+from once.storage.locations import locate_model
 from once.training.impressions import Impressions
+from once.workspace.paths import DATA, INGEST, plan_file, read_plan
 
 
 @dataclass(frozen=True)

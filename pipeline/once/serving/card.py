@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from once.runtime.text_tables import markdown
 from once.serving.bundle import Bundle
-from once.tables import markdown
 
 CARD = """\
 # A recommender trained with once

@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from once.disk import atomic
 from once.errors import OnceError
-from once.hashing import file_digest
-from once.layout import DATA, METRICS, read_json
+from once.runtime.text_tables import terminal
 from once.serving.bundle import Bundle, read_workspace
 from once.serving.export import read_export, write_export
 from once.serving.model import Model
-from once.tables import terminal
+from once.storage.disk import atomic, read_json
+from once.storage.hashing import file_digest
+from once.workspace.paths import DATA, METRICS
 
 
 def recommend(arguments: Namespace) -> None:
     bundle, candidates = _bundle(arguments), None
     if arguments.candidates:
-        from once.data.candidates import read_candidates  # polars takes a while to load
+        from once.data.files.candidates import read_candidates  # polars takes a while to load
 
         candidates = read_candidates(arguments.candidates, list(bundle.manifest.plan.text.fields))
     model = Model(bundle)

@@ -11,18 +11,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
-from once import hub
-from once.config.plans import Trained
+from once.config.training import Trained
 from once.dire.architecture import Architecture
 from once.dire.concator import load_tokenizer
-from once.disk import write_text
 from once.errors import OnceError
-from once.formats import require_version
-from once.hashing import file_digest
-from once.layout import read_json, write_json
 from once.serving.bundle import Bundle
 from once.serving.card import model_card
-from once.weights import read_weights, write_weights
+from once.storage import hub
+from once.storage.disk import read_json, write_json, write_text
+from once.storage.formats import require_version
+from once.storage.hashing import file_digest
+from once.storage.weights import read_weights, write_weights
 
 VERSION = 1
 MANIFEST = "once.json"

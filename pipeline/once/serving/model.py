@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from once.arrays.ragged import Array, Ragged
 from once.assembly import load_recommender
 from once.errors import OnceError
-from once.ragged import Array, Ragged
 from once.serving.bundle import Bundle
-from once.serving.ranking import Shelf, Vectors
-from once.training.readers import Readers
+from once.serving.ranking import ItemIndex, Vectors
+from once.training.readers import UserBatch
 
 Item = str | Mapping[str, str]  # a title, or the item's fields and optionally its `item_id`
 SCORES_PER_CALL = 1 << 22
@@ -44,10 +44,12 @@ class Model:
             Ragged.from_arrow(bundle.users[name])
             for name in ("history", "topics", "regions", "since", "read")
         )
-        self._evaluated = Readers(bundle.users["number"].to_numpy(), history, topics, regions)
+        self._evaluated = UserBatch(bundle.users["number"].to_numpy(), history, topics, regions)
         self._readers = replace(self._evaluated, history=history.extend(since))
         self._known, real = Vectors(bundle.vectors, bundle.categories), len(self.item_ids)
-        self._catalogue = Shelf(self._recommender, Vectors(bundle.vectors[:real], bundle.categories[:real]))
+        self._catalogue = ItemIndex(
+            self._recommender, Vectors(bundle.vectors[:real], bundle.categories[:real])
+        )
 
     def recommend(
         self,
@@ -67,7 +69,7 @@ class Model:
             typed = _as_fields(history)
             anyone = np.array([self._bundle.manifest.sizes.users])
             clicks = Ragged.from_lists([range(len(typed))])
-            readers, vectors = Readers.without_profiles(anyone, clicks), self._vectors(typed)
+            readers, vectors = UserBatch.without_profiles(anyone, clicks), self._vectors(typed)
             read = Ragged.from_lists([[row for item in typed for row in self._matches(item)]])
         shelf, ids, titles, places = self._shelf(candidates)
         scores = _unread(shelf, readers, vectors, read, places, k)
@@ -98,7 +100,9 @@ class Model:
             raise OnceError(f"The catalogue has no item {unknown[0]!r}.")
         items = self._known.take(np.array([self._item_rows[name] for name in item_ids]))
         readers = self._evaluated.take(self._users([user]))
-        return Shelf(self._recommender, items).scores(readers, self._known)[0].tolist() if item_ids else []
+        return (
+            ItemIndex(self._recommender, items).scores(readers, self._known)[0].tolist() if item_ids else []
+        )
 
     def history(self, user: str) -> list[str]:
         """The titles by which a known user is scored, oldest first, less any generated ones."""
@@ -162,7 +166,9 @@ class Model:
             vectors.categories[unseen] = torch.tensor(numbers, dtype=vectors.categories.dtype)
         return vectors
 
-    def _shelf(self, candidates: Sequence[Item] | None) -> tuple[Shelf, list[str], list[str], Ragged | None]:
+    def _shelf(
+        self, candidates: Sequence[Item] | None
+    ) -> tuple[ItemIndex, list[str], list[str], Ragged | None]:
         """With its items' ids and titles, and unless it is the catalogue, their rows in that."""
         if candidates is None:
             return self._catalogue, self.item_ids, self.titles, None
@@ -172,7 +178,7 @@ class Model:
         for item, rows in zip(items, matches, strict=True):
             titles.append(self.titles[rows[0]] if rows else item.get("title", ""))
             ids.append(self.item_ids[rows[0]] if rows else item.get("item_id", titles[-1]))
-        return Shelf(self._recommender, self._vectors(items)), ids, titles, Ragged.from_lists(matches)
+        return ItemIndex(self._recommender, self._vectors(items)), ids, titles, Ragged.from_lists(matches)
 
 
 def _as_fields(items: Sequence[Item]) -> list[dict[str, str]]:
@@ -191,7 +197,7 @@ def _plain(title: str) -> str:
 
 
 def _unread(
-    shelf: Shelf, readers: Readers, vectors: Vectors, read: Ragged, places: Ragged | None, k: int
+    shelf: ItemIndex, readers: UserBatch, vectors: Vectors, read: Ragged, places: Ragged | None, k: int
 ) -> Tensor:
     """Scores, less what each reader has read. `places` gives each candidate's rows in the catalogue."""
     if places is None:

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from once.arrays.numbering import distinct, positions
+from once.arrays.ragged import Array, Ragged
 from once.evaluation.scoring import score_readers
 from once.models.bags import Bags
 from once.models.history import PolyAttention
 from once.models.interaction import TargetAware
 from once.models.recommender import Recommender, Scored
-from once.numbering import distinct, positions
-from once.ragged import Array, Ragged
-from once.training.readers import Readers
+from once.training.readers import UserBatch
 
 CPU = torch.device("cpu")
 ITEMS_PER_CALL = 1024
@@ -36,14 +36,14 @@ class Vectors:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ItemIndex:
     """Items to rank, with what can be worked out before any reader comes."""
 
     recommender: Recommender
     items: Vectors
 
     @torch.no_grad()
-    def scores(self, readers: Readers, read: Vectors) -> Tensor:
+    def scores(self, readers: UserBatch, read: Vectors) -> Tensor:
         """`[readers, items]`. The histories are rows of `read`."""
         recommender, (readers, read) = self.recommender, _narrowed(readers, read)
         if recommender.matches:
@@ -57,7 +57,7 @@ class Shelf:
         return torch.cat([self._pair_by_pair(readers, read, part) for part in parts], dim=1)
 
     @torch.no_grad()
-    def top_scores(self, readers: Readers, read: Vectors, counts: Array) -> Tensor:
+    def top_scores(self, readers: UserBatch, read: Vectors, counts: Array) -> Tensor:
         """The same, except that an item which cannot be among a reader's best `counts` may get -inf.
 
         A model moves a score away from the similarity by its gate at most. So it need not score the items
@@ -73,7 +73,7 @@ class Shelf:
             if len(close) > len(row) / 4:  # then picking them out would cost more than it saves
                 close, shelf = torch.arange(len(row)), self
             else:
-                shelf = Shelf(self.recommender, self.items.take(close.numpy()))
+                shelf = ItemIndex(self.recommender, self.items.take(close.numpy()))
             row.fill_(-torch.inf).index_copy_(0, close, shelf.scores(readers.take(np.array([n])), read)[0])
         return scores
 
@@ -88,12 +88,12 @@ class Shelf:
         kinds = self.items.categories
         return [(rows := torch.where(kinds == kind)[0], self.items.table[rows]) for kind in kinds.unique()]
 
-    def _call(self, readers: Readers, read: Vectors, rows: Array) -> Scored:
+    def _call(self, readers: UserBatch, read: Vectors, rows: Array) -> Scored:
         both, candidates = self._with_candidates(readers, read, rows)
         users = readers.on(CPU, np.arange(len(both.table)))
         return self.recommender(both.table, both.categories, users, Bags.of(candidates, CPU))
 
-    def _with_candidates(self, readers: Readers, read: Vectors, rows: Array) -> tuple[Vectors, Ragged]:
+    def _with_candidates(self, readers: UserBatch, read: Vectors, rows: Array) -> tuple[Vectors, Ragged]:
         count, places = len(readers.user), len(read.table) + np.arange(len(rows))
         candidates = Ragged.from_lengths(np.tile(places, count), np.full(count, len(rows)))
         return read.followed_by(self.items.take(rows)), candidates
@@ -103,7 +103,7 @@ class Shelf:
         assert vectors is not None
         return (vectors + similarity.appeal if similarity else vectors) @ self._keys
 
-    def _by_category(self, readers: Readers, read: Vectors, interaction: TargetAware) -> Tensor:
+    def _by_category(self, readers: UserBatch, read: Vectors, interaction: TargetAware) -> Tensor:
         """MINER's interests depend on a candidate only through its category, so one of each will do."""
         scored = self._call(readers, read, np.array([int(rows[0]) for rows, _ in self._categories]))
         interests = scored.encoded.unflatten(0, (len(readers.user), -1))
@@ -113,14 +113,14 @@ class Shelf:
         similarity = self.recommender.similarity
         return similarity.add(self._by_product(scored), scores) if similarity else scores
 
-    def _pair_by_pair(self, readers: Readers, read: Vectors, rows: Array) -> Tensor:
+    def _pair_by_pair(self, readers: UserBatch, read: Vectors, rows: Array) -> Tensor:
         both, candidates = self._with_candidates(readers, read, rows)
         items, categories = np.arange(len(both.table)), both.categories.numpy()
         scores = score_readers(self.recommender, both.table, items, categories, readers, candidates)
         return torch.from_numpy(scores).view(len(readers.user), -1)
 
 
-def _narrowed(readers: Readers, read: Vectors) -> tuple[Readers, Vectors]:
+def _narrowed(readers: UserBatch, read: Vectors) -> tuple[UserBatch, Vectors]:
     """The same readers, over only the items of their histories."""
     needed = distinct(readers.history.values)
     history = readers.history.with_values(positions(readers.history.values, needed))

@@ -9,13 +9,13 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from once.arrays.ragged import Ragged
 from once.assembly import Content, build_encoder, under
-from once.device import Compute
 from once.dire.states import States
+from once.encoders.tokenizing import tokenize
 from once.errors import OnceError
-from once.ragged import Ragged
+from once.runtime.device import Compute
 from once.serving.bundle import Bundle
-from once.tokenizing import tokenize
 
 
 @torch.no_grad()

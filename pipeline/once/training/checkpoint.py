@@ -8,9 +8,9 @@ from typing import TypedDict
 from torch import Tensor
 from torch.optim import Optimizer
 
-from once import ranks
+from once.runtime import distributed
+from once.storage.weights import read_weights, write_weights
 from once.training.network import Network
-from once.weights import read_weights, write_weights
 
 
 class Point(TypedDict):
@@ -30,7 +30,7 @@ class Position:
 def save(
     path: Path, network: Network, optimizer: Optimizer, best: dict[str, Tensor], position: Position
 ) -> None:
-    if ranks.rank() == 0:
+    if distributed.rank() == 0:
         groups = {"now": network.changing(), "best": best, **optimizer.state_dict()["state"]}
         tensors = {f"{group}/{name}": value for group, part in groups.items() for name, value in part.items()}
         write_weights(path, tensors, json.dumps(asdict(position)))

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from once.arrays.numbering import distinct
+from once.arrays.ragged import Array, Ragged
 from once.data.schema import NEW_USER_CLICKS
-from once.numbering import distinct
-from once.ragged import Array, Ragged
-from once.training.readers import Readers
+from once.training.readers import UserBatch
 
 
 @dataclass(frozen=True)
-class Additions:
+class Augmentations:
     """The ragged ones have a row for each user, and a last, empty one for impressions that may see none."""
 
     synthetic: Ragged  # item numbers, which follow those of the real items
@@ -25,7 +25,7 @@ class Additions:
     categories: Array  # of the real and the synthetic items, as numbers; 0 for none
 
     @staticmethod
-    def read(ingest: Path, synthetic: Path | None, profiles: Path | None) -> "Additions":
+    def read(ingest: Path, synthetic: Path | None, profiles: Path | None) -> "Augmentations":
         real = pq.read_table(ingest / "items.parquet", columns=["category"])[0]
         none = pa.table({"user": np.zeros(0, np.int64), "category": real[:0]})
         made = pq.read_table(synthetic) if synthetic else none
@@ -36,7 +36,7 @@ class Additions:
         categories = 1 + np.concatenate(numbers)
         if profiles is None:
             nothing = Ragged.from_lists([[]] * users)
-            return Additions(generated, nothing, nothing, categories)
+            return Augmentations(generated, nothing, nothing, categories)
         trained = pq.read_table(
             ingest / "impressions.parquet",
             columns=["user"],
@@ -46,7 +46,7 @@ class Additions:
         topics, regions = (
             _terms(table, name, trained[0].to_numpy(), users) for name in ("topics", "regions")
         )
-        return Additions(generated, topics, regions, categories)
+        return Augmentations(generated, topics, regions, categories)
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class Impressions:
     history: Ragged  # of real items
     candidates: Ragged
     labels: Ragged
-    additions: Additions
+    additions: Augmentations
 
     @staticmethod
-    def read(ingest: Path, split: str | None, additions: Additions) -> "Impressions":
+    def read(ingest: Path, split: str | None, additions: Augmentations) -> "Impressions":
         """Of one split, or of all."""
         table = pq.read_table(ingest / "impressions.parquet", filters=split and [("split", "=", split)])
         user, lengths = table["user"].to_numpy(), table["history_length"].to_numpy()
@@ -85,14 +85,14 @@ class Impressions:
         return self.candidates.where(self.labels.values == 1)
 
     @cached_property
-    def readers(self) -> Readers:
+    def readers(self) -> UserBatch:
         """Each impression's user, with what GENRE added."""
         additions = self.additions
         synthetic, topics, regions = (
             part.take(self.added) for part in (additions.synthetic, additions.topics, additions.regions)
         )
         history = self.history.extend(synthetic.where(self.new[synthetic.rows]))
-        return Readers(self.user, history, topics, regions)
+        return UserBatch(self.user, history, topics, regions)
 
     def items(self) -> Array:
         """The distinct items that scoring these impressions needs."""

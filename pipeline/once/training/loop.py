@@ -8,12 +8,12 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from once import ranks
+from once.arrays.numbering import distinct
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.scoring import require_finite, score
-from once.hashing import derive_seed
-from once.numbering import distinct
-from once.progress import progress
+from once.runtime import distributed
+from once.runtime.progress import progress
+from once.storage.hashing import derive_seed
 from once.training import checkpoint
 from once.training.checkpoint import Point, Position
 from once.training.impressions import Impressions
@@ -85,7 +85,7 @@ def fit(
 
 
 def parallel(network: Network) -> nn.Module:
-    if ranks.count() == 1:
+    if distributed.count() == 1:
         return network
     return nn.parallel.DistributedDataParallel(
         network, forward_sync_buffers=False, find_unused_parameters=True

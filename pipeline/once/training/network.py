@@ -5,11 +5,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from once.device import to_device
+from once.arrays.numbering import distinct, positions
+from once.arrays.ragged import Array, Ragged
 from once.models.bags import Bags
 from once.models.recommender import Recommender
-from once.numbering import distinct, positions
-from once.ragged import Array, Ragged
+from once.runtime.device import to_device
 from once.training.sampling import Batch
 
 ITEMS_PER_CALL = 8192

@@ -5,31 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from once.device import to_device
+from once.arrays.numbering import positions
+from once.arrays.ragged import Array, Ragged
 from once.models.bags import Bags
 from once.models.recommender import Users
-from once.numbering import positions
-from once.ragged import Array, Ragged
+from once.runtime.device import to_device
 
 
 @dataclass(frozen=True)
-class Readers:
+class UserBatch:
     user: Array  # their numbers
     history: Ragged  # item numbers, oldest first
     topics: Ragged
     regions: Ragged
 
     @staticmethod
-    def without_profiles(user: Array, history: Ragged) -> "Readers":
+    def without_profiles(user: Array, history: Ragged) -> "UserBatch":
         nothing = Ragged.from_lengths(np.zeros(0, np.int64), np.zeros(len(user), np.int64))
-        return Readers(user, history, nothing, nothing)
+        return UserBatch(user, history, nothing, nothing)
 
-    def take(self, rows: Array) -> "Readers":
-        return Readers(self.user[rows], *(part.take(rows) for part in self._ragged))
+    def take(self, rows: Array) -> "UserBatch":
+        return UserBatch(self.user[rows], *(part.take(rows) for part in self._ragged))
 
-    def followed_by(self, others: "Readers") -> "Readers":
+    def followed_by(self, others: "UserBatch") -> "UserBatch":
         parts = map(Ragged.stack, zip(self._ragged, others._ragged, strict=True))
-        return Readers(np.concatenate([self.user, others.user]), *parts)
+        return UserBatch(np.concatenate([self.user, others.user]), *parts)
 
     def on(self, device: torch.device, items: Array) -> Users:
         """For an item table that holds `items`, which ascend."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from once.hashing import derive_seed
-from once.ragged import Array, Ragged
+from once.arrays.ragged import Array, Ragged
+from once.storage.hashing import derive_seed
 from once.training.impressions import Impressions
-from once.training.readers import Readers
+from once.training.readers import UserBatch
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Contest:
 
 @dataclass(frozen=True)
 class Batch:
-    readers: Readers  # one for each click, and then any that are a prefix of such a reader's history
+    readers: UserBatch  # one for each click, and then any that are a prefix of such a reader's history
     candidates: Array  # [clicks, 1 + negatives] item numbers, the click first
     contests: list[Contest]
 
@@ -66,7 +66,7 @@ class Sampler:
             starts = history.offsets[long]
             stops = starts + rng.integers(1, history.lengths[long])
             earlier = Ragged.from_runs(history.values, starts, stops)
-            readers = readers.followed_by(Readers.without_profiles(readers.user[long], earlier))
+            readers = readers.followed_by(UserBatch.without_profiles(readers.user[long], earlier))
             contests.append(_contest(len(rows), history.values[stops], chosen.take(long)))
         return Batch(readers, candidates, contests)
 

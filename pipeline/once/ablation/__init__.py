@@ -1,1 +1,0 @@
-"""Grids of experiments: their cells, how they are run, and their statistics."""

@@ -1,0 +1,1 @@
+"""Ragged arrays and the renumbering of ids, on NumPy."""

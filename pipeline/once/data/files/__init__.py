@@ -1,0 +1,1 @@
+"""Reading files: text, tables, columns, times and downloads."""

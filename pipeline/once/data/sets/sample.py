@@ -1,0 +1,51 @@
+"""The default data set: invented, model-written news, and simulated readers, in MIND's layout."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from once.data.sets.sources import SAMPLE_NEWS
+
+READERS = {"warm": 84, "new": 12, "without history": 4}
+HISTORY = {"warm": (6, 16), "new": (1, 6), "without history": (0, 1)}  # from, and up to but not including
+VISITS = {"train": 4, "dev": 2, "test": 3}  # impressions for each reader, on one day for each split
+SHOWN = 10
+
+
+def write_sample(folder: Path) -> None:
+    """Each reader favours two sections and one subject in each, and clicks accordingly."""
+    rng = np.random.default_rng(0)
+    rows = [line.split("\t") for line in SAMPLE_NEWS.read_text("utf-8").splitlines()]
+    news = "".join("\t".join([f"N{n}", *row, "", "[]", "[]\n"]) for n, row in enumerate(rows))
+    sections, subjects = np.array([row[:2] for row in rows]).T
+
+    readers = []
+    for kind in rng.permutation(np.repeat(list(READERS), list(READERS.values()))):
+        taste = np.ones(len(rows))
+        for section in rng.choice(np.unique(sections), 2, replace=False):
+            taste[sections == section] = 12
+            taste[subjects == rng.choice(subjects[sections == section])] = 40
+        history = rng.choice(len(rows), rng.integers(*HISTORY[kind]), replace=False, p=taste / taste.sum())
+        readers.append((taste, history))
+
+    for day, (split, visits) in enumerate(VISITS.items()):
+        lines = []
+        for number, reader in enumerate(rng.permutation(np.repeat(np.arange(len(readers)), visits)), 1):
+            taste, history = readers[reader]
+            shown = rng.choice(np.setdiff1d(np.arange(len(rows)), history), SHOWN, replace=False)
+            clicked = rng.choice(
+                shown, 1 + (rng.random() < 0.25), replace=False, p=taste[shown] / taste[shown].sum()
+            )
+            time = datetime(2026, 3, 2 + day, 6) + timedelta(minutes=2 * number)
+            cells = [
+                str(number),
+                f"U{reader}",
+                time.strftime("%m/%d/%Y %I:%M:%S %p"),
+                " ".join(f"N{item}" for item in history),
+                " ".join(f"N{item}-{int(item in clicked)}" for item in shown),
+            ]
+            lines.append("\t".join(cells) + "\n")
+        (folder / split).mkdir(parents=True)
+        (folder / split / "news.tsv").write_text(news, "utf-8")
+        (folder / split / "behaviors.tsv").write_text("".join(lines), "utf-8")

@@ -1,0 +1,1 @@
+"""Content encoders, which turn an item's text into a vector."""

@@ -1,0 +1,1 @@
+"""Where replies come from: a local model, an OpenAI-compatible endpoint or the authors' release."""

@@ -1,0 +1,121 @@
+"""What the planned work will take in requests, tokens, dollars and arithmetic. Nothing here spends."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from functools import cache
+from operator import add
+
+import polars as pl
+
+from once.config.llm import Asked, LocalLLM, TaskPlan
+from once.dire.architecture import Architecture
+from once.errors import OnceError
+from once.genre.asking import Asker
+from once.genre.budget import BYTES_PER_TOKEN, CAP, DEFAULT_CAP, cost, likely_input_tokens, price_of
+from once.genre.journal.database import Journal
+from once.genre.questions import Payload
+from once.genre.tasks.jobs import make_job
+from once.storage import hub
+from once.storage.locations import locate_model
+
+OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
+REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
+TYPICAL_PROFILE = {"topics": ["first topic", "second topic", "third topic", "fourth topic"], "regions": []}
+# The share of the machine's matmul peak that each kind of work reaches.
+GENERATING, CACHING, TUNING = 0.4, 0.55, 0.4
+
+
+@dataclass(frozen=True)
+class TaskEstimate:
+    rows: int = 0
+    requests: int = 0  # distinct ones that the journal lacks
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+    local_tokens: int = 0  # that a local model computes: all but the shared prefix
+
+    def __add__(self, other: "TaskEstimate") -> "TaskEstimate":
+        return TaskEstimate(*map(add, astuple(self), astuple(other)))
+
+
+def require_cap(total: TaskEstimate, *, batch: bool, command: str) -> None:
+    """Work that would pass the default cap does not start until the user has set one."""
+    if total.usd > DEFAULT_CAP and not os.environ.get(CAP, "").strip():
+        # A batch is submitted whole only if the most that it could cost fits under the cap.
+        raise OnceError(
+            f"This run needs {total.requests:,} requests for about ${total.usd:,.2f}, above the default "
+            f"cap of ${DEFAULT_CAP:g}. Nothing was sent. To go on, set a cap of your own: "
+            f"{CAP}={(4 if batch else 1.25) * total.usd:.2f} {command}"
+        )
+
+
+def estimate_tasks(
+    plans: Mapping[str, TaskPlan],
+    llm: Asked,
+    journal: Journal,
+    items: pl.DataFrame,
+    users: pl.DataFrame,
+    counted: set[str],
+) -> dict[str, TaskEstimate]:
+    """The requests in `counted` are left out, and the others are added to it."""
+    estimates, profiles = {}, None
+    batches = journal.batches(llm.provider) if llm.backend == "openai" else []
+    counted.update(key for batch in batches for key in batch.keys)
+    for task, plan in plans.items():
+        if plan.llm is None:
+            continue
+        job = make_job(plan, items, users, profiles if task == "chain" else None)
+        outcomes, missing = Asker(plan.pinned(llm), journal, plan.attempts).recall(job.questions)
+        unpaid = {key: body for key, body in missing.items() if key not in counted}
+        counted.update(unpaid)
+        estimates[task] = estimate_requests(task, llm, unpaid, rows=len(outcomes))
+        if task == "profile":
+            profiles = job.table(
+                [TYPICAL_PROFILE if isinstance(outcome, str) and missing else outcome for outcome in outcomes]
+            )
+    return estimates
+
+
+def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *, rows: int) -> TaskEstimate:
+    inputs, outputs = sum(map(likely_input_tokens, requests.values())), OUTPUT_TOKENS[task] * len(requests)
+    if llm.backend == "openai":
+        outputs += REASONING_TOKENS * sum(
+            body.get("reasoning_effort", "none") != "none" for body in requests.values()
+        )
+        return TaskEstimate(
+            rows, len(requests), inputs, outputs, cost(price_of(llm), inputs, outputs, batch=llm.batch), 0
+        )
+    own = sum(
+        len(body["messages"][-1]["content"].encode()) / BYTES_PER_TOKEN + 6 for body in requests.values()
+    )
+    return TaskEstimate(rows, len(requests), inputs, outputs, 0.0, round(own + outputs))
+
+
+def local_seconds(llm: LocalLLM, tokens: int) -> float:
+    model = Architecture.read(hub.pin(locate_model(llm.model), llm.revision)[1])
+    parameters = model.depth * model.layer_parameters + model.vocabulary * model.width
+    return 2 * parameters * tokens / (GENERATING * matmul_peak())
+
+
+def caching_seconds(nodes: int, frozen: int, model: Architecture) -> float:
+    return 2 * frozen * model.layer_parameters * nodes / (CACHING * matmul_peak())
+
+
+def tuning_seconds(nodes: int, tuned: int, model: Architecture, *, lora: bool) -> float:
+    """The backward pass costs as much as the forward one, or twice that where every weight learns."""
+    return 2 * tuned * model.layer_parameters * nodes * (2.5 if lora else 3.5) / (TUNING * matmul_peak())
+
+
+@cache
+def matmul_peak() -> float:
+    from once.runtime.device import Compute  # torch takes a second to load, and a paid run needs none of it
+
+    return Compute.choose().matmul_peak()
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else "a minute"

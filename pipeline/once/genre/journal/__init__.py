@@ -1,0 +1,1 @@
+"""Where replies are kept, so that none is paid for twice."""

@@ -1,0 +1,1 @@
+"""The summarizer, the profiler, the generator and their chain."""

@@ -1,0 +1,1 @@
+"""What belongs to the machine: devices, processes, environment variables and the terminal."""

@@ -1,0 +1,69 @@
+"""Work shared among the processes of torch.distributed. One process alone does the plain thing."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from once.arrays.ragged import Array
+from once.runtime.device import Compute
+
+PATIENCE = timedelta(days=1)  # the first rank may wait for another run; it is torchrun that notices a death
+Job = TypeVar("Job")
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Join the group that torchrun describes, on this process's own GPU if there are any."""
+    if cuda := Compute.choose().device.type == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if cuda else "gloo", timeout=PATIENCE)
+    yield
+    wait()
+    distributed.destroy_process_group()
+
+
+def rank() -> int:
+    return distributed.get_rank() if count() > 1 else 0
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
+def wait() -> None:
+    if count() > 1:
+        distributed.barrier()
+
+
+def mine(jobs: Sequence[Job]) -> Sequence[Job]:
+    return jobs[rank() :: count()]
+
+
+def summed(tensor: Tensor) -> Tensor:
+    if count() > 1:
+        distributed.all_reduce(tensor)
+    return tensor
+
+
+def spread(function: Callable[[Array], Tensor], items: Array) -> Tensor:
+    """`function(items)`, of whose rows each rank computes one run.
+
+    Every rank goes on to the same loss, and sends its gradient back through its own run alone. That is
+    scaled up here, so that DDP's mean over the ranks is the whole gradient.
+    """
+    if count() == 1:
+        return function(items)
+    size = -(-len(items) // count())
+    own = function(items.take(rank() * size + np.arange(size), mode="clip")).contiguous()
+    parts = [torch.empty_like(own) for _ in range(count())]
+    distributed.all_gather(parts, own.detach())
+    parts[rank()] = own
+    if own.requires_grad:
+        own.register_hook(lambda gradient: gradient * count())
+    return torch.cat(parts)[: len(items)]

@@ -1,0 +1,1 @@
+"""The work of each stage, on the files of a workspace."""

@@ -1,0 +1,54 @@
+"""Pretrained models, by hub id or folder, pinned by content."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from once.errors import OnceError
+from once.storage.hashing import digest
+from once.storage.home import remembered_digest
+
+# Data only: no pickle and no code is ever fetched from a model repository.
+TEXT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "*.jinja"]
+ALL_FILES = [*TEXT_FILES, "model*.safetensors", "model.safetensors.index.json"]
+
+
+def pin(name: str, revision: str | None) -> tuple[str, Path]:
+    """What identifies the model (a hub commit, or the hash of a folder's files), and where its config is."""
+    if Path(name).is_dir():
+        files = sorted(file for pattern in ALL_FILES for file in Path(name).glob(pattern))
+        return digest({file.name: remembered_digest(file) for file in files}), Path(name)
+    from huggingface_hub import hf_hub_download
+
+    with _hub_errors(name):
+        folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+    return folder.name, folder
+
+
+def fetch(name: str, pinned: str | None, files: list[str] = ALL_FILES) -> Path:
+    """The folder that holds the model, downloaded if need be."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    if not sys.stderr.isatty():
+        disable_progress_bars()
+    with _hub_errors(name):
+        return Path(snapshot_download(name, revision=pinned, allow_patterns=files, ignore_patterns="*/*"))
+
+
+@contextmanager
+def _hub_errors(name: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise OnceError(f"{name} is gated. Accept its terms on the hub, then run `hf auth login`.") from error
+    except (errors.HfHubHTTPError, errors.EntryNotFoundError, errors.HFValidationError) as error:
+        raise OnceError(
+            f"{name} is not a folder, and the Hugging Face hub did not serve it ({type(error).__name__}). "
+            "Check the name and the network, or name a folder that holds the model."
+        ) from error

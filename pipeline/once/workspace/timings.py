@@ -1,0 +1,52 @@
+"""How long each stage took when this machine first made its output.
+
+Times are kept under ONCE_HOME, by all that the output depends on, so that they change no output's hash.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from once.storage.disk import read_json, write_text
+from once.storage.hashing import digest
+from once.storage.home import home
+from once.workspace.paths import DATA
+
+STAGES = Path(__file__).with_name("template") / "stages.yaml"
+UNTIMED = ("plan", "report")
+
+
+def record(stage: str, seconds: float) -> None:
+    if stage not in UNTIMED and not (path := _file(stage, _planned())).exists():
+        write_text(path, f"{seconds:.1f}")
+
+
+def recall(plans: Mapping[str, Any] | None = None) -> dict[str, float | None]:
+    """For these plan files, or the workspace's. None for a stage whose output was made elsewhere."""
+    plans = plans or _planned()
+    files = {stage: _file(stage, plans) for stage in _parents() if stage not in UNTIMED}
+    return {stage: float(path.read_text()) if path.exists() else None for stage, path in files.items()}
+
+
+def _planned() -> dict[str, Any]:
+    return {path.stem: read_json(path) for path in (DATA / "plan").glob("*.json")}
+
+
+@cache
+def _parents() -> dict[str, set[str]]:
+    """For each stage, those whose folders it reads."""
+    stages = yaml.safe_load(STAGES.read_bytes())["stages"]
+    return {
+        name: {part for dep in stage.get("deps", []) for part in Path(dep).parts[1:2]} - {"plan"}
+        for name, stage in stages.items()
+    }
+
+
+def _file(stage: str, plans: Mapping[str, Any]) -> Path:
+    def lineage(name: str) -> set[str]:
+        return {name}.union(*map(lineage, _parents()[name]))
+
+    return home("timings") / digest(stage, [plans[name] for name in sorted(lineage(stage))])
