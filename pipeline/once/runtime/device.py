@@ -1,6 +1,5 @@
 """Where to compute, and in which dtype. Both belong to the machine, so they are not params."""
 
-import os
 import time
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from once.arrays.ragged import Array
 from once.errors import OnceError
+from once.runtime import environment
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
@@ -22,12 +22,12 @@ class Compute:
     @staticmethod
     def choose(*, exact: bool = False) -> "Compute":
         """The fastest choice, unless ONCE_DEVICE or ONCE_DTYPE makes another. `exact` forces float32."""
-        name = os.environ.get("ONCE_DEVICE") or _fastest()
+        name = environment.DEVICE.text() or _fastest()
         try:
             device = torch.empty(0, device=name).device
         except (RuntimeError, AssertionError) as error:
             raise OnceError(f"ONCE_DEVICE={name} cannot be used here: {error}") from error
-        dtype = os.environ.get("ONCE_DTYPE") or ("bfloat16" if _has_bfloat16(device) else "float32")
+        dtype = environment.DTYPE.text() or ("bfloat16" if _has_bfloat16(device) else "float32")
         if dtype not in DTYPES:
             raise OnceError(f"ONCE_DTYPE={dtype} is not one of: {', '.join(DTYPES)}.")
         # cuDNN's attention makes a plan for each new shape, and packed batches seldom repeat one.

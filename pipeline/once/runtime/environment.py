@@ -1,25 +1,66 @@
-"""What belongs to the machine. Its settings are environment variables, so they invalidate no stage."""
+"""Every ONCE_* variable. They describe the machine, so changing one re-runs no stage.
+
+This module imports only the standard library, so that it loads on a bare GPU host.
+"""
 
 import ctypes
 import math
 import os
 import platform
+from dataclasses import dataclass
 
 from once.errors import OnceError
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# The numbers of two options of glibc's mallopt.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An environment variable, read at each use. A blank value counts as none."""
+
+    name: str
+
+    def text(self) -> str | None:
+        return os.environ.get(self.name, "").strip() or None
+
+
+@dataclass(frozen=True)
+class NumberVariable(Variable):
+    """An environment variable that holds a finite number of `least` or more."""
+
+    least: float
+
+    def number(self, default: float) -> float:
+        if (text := self.text()) is None:
+            return default
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not self.least <= value < math.inf:
+            raise OnceError(f"{self.name}={text} is not a number of {self.least:g} or more.")
+        return value
+
+
+HOME = Variable("ONCE_HOME")  # the folder of what outlives a stage's outputs
+DEVICE = Variable("ONCE_DEVICE")  # a torch device
+DTYPE = Variable("ONCE_DTYPE")  # the compute dtype
+LAUNCHER = Variable("ONCE_LAUNCHER")  # a command that starts one process for each device
+ACTIVATIONS_GB = NumberVariable("ONCE_ACTIVATIONS_GB", least=0)  # memory for a training step's activations
+BUDGET_USD = NumberVariable("ONCE_BUDGET_USD", least=0)  # the most that a run, a grid or a queue may spend
+CONCURRENCY = NumberVariable("ONCE_CONCURRENCY", least=1)  # the most requests in flight
+GRID_LEDGER = Variable("ONCE_GRID_LEDGER")  # set by `once ablate`: where its cells record what they spend
 
 
 def setting(name: str, default: float, *, least: float = 1) -> float:
-    if not (text := os.environ.get(name, "").strip()):
-        return default
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not least <= value < math.inf:
-        raise OnceError(f"{name}={text} is not a number of {least:g} or more.")
-    return value
+    return NumberVariable(name, least).number(default)
+
+
+def is_first_rank() -> bool:
+    """Whether this process is the only one of its stage, or the first of those that torchrun started."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def tune_process() -> None:

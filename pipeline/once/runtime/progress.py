@@ -1,10 +1,11 @@
 """Progress bars with the time left."""
 
-import os
 import sys
 from typing import NoReturn
 
 from tqdm import tqdm
+
+from once.runtime.environment import is_first_rank
 
 
 def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
@@ -19,5 +20,5 @@ def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn
         maxinterval=2 * interval,
         unit_scale=unit == "B",
         smoothing=0.05,
-        disable=bool(done >= total) or os.environ.get("RANK", "0") != "0",
+        disable=bool(done >= total) or not is_first_rank(),
     )

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from once.config.base import Section
+from once.runtime.environment import GRID_LEDGER
 from once.storage.disk import read_json
 
 DATA = Path("data")
 INGEST = DATA / "ingest"
 REPLIES = DATA / "replies"
-LEDGER = "ONCE_GRID_LEDGER"  # the variable by which `once ablate` names the file of what it has spent
+LEDGER = GRID_LEDGER.name
 METRICS = Path("metrics.json")
 # Each GENRE stage, and its table.
 TASKS = {
