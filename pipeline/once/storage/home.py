@@ -1,8 +1,7 @@
 """ONCE_HOME: what must outlive a stage's outputs, which DVC deletes before each run."""
 
-import os
+import logging
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +9,32 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
+from once.runtime.environment import HOME
 from once.storage.disk import atomic
 from once.storage.hashing import digest, file_digest
+from once.storage.locations import locate
+
+logger = logging.getLogger(__name__)
 
 
 def home(folder: str) -> Path:
-    root = Path(os.environ.get("ONCE_HOME") or platformdirs.user_data_dir("once")).expanduser()
+    """A folder under ONCE_HOME, which git ignores. A relative ONCE_HOME starts at the user's workspace."""
+    root = locate(HOME.text() or platformdirs.user_data_dir("once")).absolute()
     (root / folder).mkdir(parents=True, exist_ok=True)
+    _hide_from_git(root, folder)
     return root / folder
+
+
+def _hide_from_git(root: Path, folder: str) -> None:
+    """Name only our own folders, since ONCE_HOME may also hold the user's files."""
+    rules = root / ".gitignore"
+    rule = f"/{folder}/".encode()
+    if not rules.exists():
+        rule = b"/.gitignore\n" + rule
+    elif rule in rules.read_bytes().splitlines():
+        return
+    with rules.open("ab") as file:
+        file.write(b"\n" + rule + b"\n")
 
 
 @contextmanager
@@ -27,7 +44,7 @@ def exclusive(key: str, *, quiet: bool = False) -> Iterator[None]:
     try:
         lock.acquire(blocking=quiet)
     except Timeout:
-        print("Waiting for another run that is doing the same work.", file=sys.stderr)
+        logger.warning("Waiting for another run that is doing the same work.")
         lock.acquire()
     try:
         yield
