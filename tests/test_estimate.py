@@ -21,11 +21,10 @@ def test_the_estimated_cache_is_the_real_one(workspace, llama):
     assert "GENRE: no requests" in printed and "an epoch" in printed
 
 
-def test_a_long_local_run_is_announced(workspace, monkeypatch, capsys):
+def test_a_long_local_run_is_announced(workspace, monkeypatch):
     monkeypatch.setattr("once.genre.estimate.matmul_peak", lambda: 1e7)
     workspace.set(augment="all", llm="local")
-    estimate(None)
-    assert re.search(r"about [\d.]+ days with the local model", capsys.readouterr().out)
+    assert re.search(r"about [\d.]+ days with the local model", str(estimate()))
 
 
 def test_prompts_take_at_most_half_of_the_authors_tokens(real_data):

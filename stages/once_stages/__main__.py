@@ -8,8 +8,8 @@ if Path("pipeline/once").is_dir() and Path("stages/once_stages").is_dir():
     sys.path[:0] = [str(Path(root).resolve()) for root in ("pipeline", "stages")]
     del sys.modules["once_stages"]
 
-from once.errors import reported
+from once.runtime.console import console
 from once.steps.launch import launch
 
-with reported():
+with console():
     launch(sys.argv[1], as_rank="--rank" in sys.argv)

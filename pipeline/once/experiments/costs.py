@@ -1,6 +1,5 @@
 """What one run, or many that share their work, will cost. Nothing here spends."""
 
-from argparse import Namespace
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
@@ -40,13 +39,13 @@ from once.workspace.paths import INGEST, REPLIES, TASKS
 DESCRIPTION_TOKENS = 30  # that the summarizer typically adds to an item
 
 
-def estimate(_: Namespace) -> None:
+def estimate() -> "CostEstimate":
     repository.require_workspace()
     if repository.dvc("repro", "--quiet", "ingest").returncode:
         raise OnceError("There is no estimate, since `dvc repro ingest` failed.")
     bill = CostEstimate()
     bill.add(load_settings(), INGEST)
-    print(bill)
+    return bill
 
 
 @dataclass

@@ -9,6 +9,7 @@ from tabulate import tabulate
 
 Row = Sequence[str]
 NUMBER = re.compile(r"[-+<]?\$?[\d,.]+( ± [\d.]+)?%?|")
+FORMULA = r"^\s*[-+=@]"  # the start of a text that a spreadsheet would run
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},
@@ -44,7 +45,7 @@ def as_csv(header: Row, rows: Sequence[Sequence[str | float | None]]) -> str:
     """A text that a spreadsheet would run as a formula gets an apostrophe in front."""
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-+=@]", cell) else cell for cell in row]
+        [f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell for cell in row]
         for row in [header, *rows]
     )
     return buffer.getvalue()

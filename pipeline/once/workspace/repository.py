@@ -1,13 +1,16 @@
 """A workspace: a git and DVC repository with dvc.yaml and params.yaml, run by the installed package."""
 
+import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 from once.errors import OnceError
+
+logger = logging.getLogger(__name__)
 
 TEMPLATE = Path(__file__).with_name("template")
 # Each file of the template, and its place in a workspace. Under its own name, DVC would act on it here.
@@ -19,11 +22,6 @@ FILES = {
     "dvc-gitignore": ".dvc/.gitignore",
     "data-gitignore": "data/.gitignore",
 }
-
-
-def init(arguments: Namespace) -> None:
-    create(arguments.folder)
-    print(f"Ready. Edit {arguments.folder / 'params.yaml'} if you like, and run `dvc repro` there.")
 
 
 def create(folder: Path) -> None:
@@ -53,6 +51,30 @@ def git(*arguments: str, folder: Path = Path(), text: bytes = b"", check: bool =
     if check and result.returncode:
         raise OnceError(f"git failed in {folder.resolve()}: {result.stderr.decode(errors='replace').strip()}")
     return result.stdout
+
+
+def keep_out_of_git(path: Path) -> None:
+    """Exclude a file of personal data from the git repository that it lies in, if there is one.
+
+    The rule goes in .git/info/exclude, so no tracked file changes.
+    """
+    folder = path.absolute().parent
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def ask(*arguments: str) -> bytes:
+        return git("--literal-pathspecs", *arguments, folder=folder, check=False).removesuffix(b"\n")
+
+    if not shutil.which("git") or ask("rev-parse", "--is-inside-work-tree") != b"true":
+        return
+    if ask("ls-files", "--", path.name):
+        logger.warning("git tracks %s, which names users. To stop that: git rm --cached %s", path, path)
+    name = ask("rev-parse", "--show-prefix") + os.fsencode(path.name)
+    rule = b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name)
+    rules = folder / os.fsdecode(ask("rev-parse", "--git-path", "info/exclude"))
+    rules.parent.mkdir(exist_ok=True)
+    if not rules.exists() or rule not in rules.read_bytes().splitlines():
+        with rules.open("ab") as file:
+            file.write(b"\n" + rule + b"\n")
 
 
 def identity(folder: Path = Path()) -> dict[str, str]:

@@ -1,0 +1,53 @@
+"""What `once recommend` and `once similar` share: choosing a model, and showing ranked rows."""
+
+import json
+from argparse import ArgumentParser
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from once.errors import OnceError
+
+if TYPE_CHECKING:
+    from once.serving.bundle import Bundle
+
+
+def add_ranking_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-k", type=int, default=10, help="how many items (10)")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON, not a table")
+    parser.add_argument(
+        "--model",
+        dest="exported",
+        type=Path,
+        metavar="DIR",
+        help="use an exported model, not the workspace's",
+    )
+    add_seed_argument(parser)
+
+
+def add_seed_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, help="which of the workspace's models (the first)")
+
+
+def open_bundle(exported: Path | None, seed: int | None) -> "Bundle":
+    from once.serving.bundle import read_workspace
+    from once.serving.export import read_export
+
+    if exported and seed is not None:
+        raise OnceError("An exported model has one seed. Leave out --seed.")
+    return read_export(exported) if exported else read_workspace(seed)
+
+
+def show(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
+    from once.runtime.text_tables import terminal
+
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    elif rows:
+        cells = [
+            [f"{cell:.4f}" if isinstance(cell, float) else str(cell or "") for cell in row.values()]
+            for row in rows
+        ]
+        print(terminal(list(rows[0]), cells))
+    else:
+        print("No item is left that has not been read.")
