@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,16 @@ from once.storage.formats import write_named
 from once.storage.home import home
 
 STORED = Path(__file__).with_name("stored")
+EXPORTS = sorted(STORED.glob("*/exports/*"))
 REPLY = Reply("key", '{"title": "Amélie\u2028"}', "stop", 12, 3, 0.25)
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir() if path.is_dir()))
 def stored(request, tmp_path):
     """A copy of one version's files."""
-    folder = shutil.copytree(STORED / request.param, tmp_path / "stored")
+    folder = shutil.copytree(
+        STORED / request.param, tmp_path / "stored", ignore=shutil.ignore_patterns("exports")
+    )
     shutil.copy(folder / "journal.sqlite", home("replies"))
     return folder
 
@@ -53,6 +57,22 @@ def test_an_exported_model_opens(stored):
     model = once.load(stored / "model")
     np.testing.assert_allclose(model.score("U1", model.item_ids[:5]), expected(stored)["scores"], atol=1e-4)
     np.testing.assert_allclose(model.encode(["An unseen title"]), expected(stored)["unseen"], atol=1e-3)
+
+
+@pytest.mark.parametrize("export", EXPORTS, ids=lambda path: path.name)
+def test_a_released_export_gives_the_releases_results(export, tmp_path):
+    model = once.load(shutil.copytree(export / "model", tmp_path / "model"))
+    for line in (export / "expected.jsonl").read_text("utf-8").splitlines():
+        pinned = json.loads(line)
+        got = getattr(model, pinned["call"])(**pinned["arguments"])
+        wanted = pinned["result"]
+        asked = f"{pinned['call']}({pinned['arguments']})"
+        if pinned["call"] == "history":
+            assert got == wanted, asked
+        elif pinned["call"] in ("score", "encode"):
+            np.testing.assert_allclose(got, wanted, atol=2e-4, err_msg=asked)
+        else:
+            assert [asdict(item) for item in got] == [pytest.approx(item, abs=2e-4) for item in wanted], asked
 
 
 def test_each_format_of_a_newer_release_is_refused(stored):
