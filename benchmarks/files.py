@@ -9,7 +9,7 @@ import polars as pl
 
 from benchmarks.shapes import popular, rng
 from once.arrays.ragged import Ragged
-from once.data.sets.sources import SAMPLE_NEWS
+from once.data.sets.sample import SAMPLE_NEWS
 
 BLOCK = 200_000
 

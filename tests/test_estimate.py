@@ -2,13 +2,12 @@ import json
 import re
 
 from once.config.params import resolve
-from once.data.sets.mind import read_mind
-from once.data.sets.sources import raw_files
 from once.dire.concator import load_tokenizer
 from once.experiments.costs import estimate
 from once.genre.estimate import TYPICAL_PROFILE
 from once.genre.payloads import payload
 from once.genre.tasks.jobs import make_job
+from once.steps.ingest import read_dataset
 from once.steps.planning import make_plans
 from once.storage import hub
 
@@ -31,7 +30,7 @@ def test_prompts_take_at_most_half_of_the_authors_tokens(real_data):
     """Ours count their schema and chat overhead. Theirs count only their instruction and the bare text."""
     settings = resolve({"dataset": "mind", "source": str(real_data / "mind"), "llm": "openai"})
     tokenizer = load_tokenizer(hub.fetch(settings.encoder.model, settings.encoder.revision, hub.TEXT_FILES))
-    tables, plans = read_mind(raw_files(settings.dataset), history=50)[0], make_plans(settings)
+    tables, plans = read_dataset(settings.dataset)[0], make_plans(settings)
 
     def count(texts):
         return sum(map(len, tokenizer.encode_batch_fast(list(texts))))

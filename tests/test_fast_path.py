@@ -9,7 +9,7 @@ import torch
 
 import tiny
 from once.config.params import resolve
-from once.data.sets.sources import SAMPLE_NEWS
+from once.data.sets.sample import SAMPLE_NEWS
 from once.dire import caching
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone

@@ -10,11 +10,10 @@ import polars as pl
 import pytest
 
 from once.config.params import resolve
-from once.data.sets.goodreads import read_goodreads
 from once.data.sets.goodreads_files import read_interactions, read_titles
-from once.data.sets.sources import raw_files
 from once.data.tables import Tables
 from once.errors import OnceError
+from once.steps.ingest import read_dataset
 
 LOG = "goodreads_interactions_dedup.json"
 WORKS = [{"best_book_id": str(n), "original_title": "" if n % 10 == 9 else f"Book {n}"} for n in range(110)]
@@ -55,7 +54,7 @@ def read(folder, files=None, **overrides):
     dataset = resolve(
         {"dataset": "goodreads", "source": str(folder), "overrides": {"dataset": overrides}}
     ).dataset
-    return read_goodreads(raw_files(dataset), dataset)
+    return read_dataset(dataset)
 
 
 def best_ratings(log):

@@ -9,9 +9,9 @@ import zipfile
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from once.data.sets.mind import read_mind
+from once.data.sets.mind import mind_folder
+from once.data.sets.mind_reader import read_mind
 from once.data.sets.sample import write_sample
-from once.data.sets.sources import mind_folder
 from once.errors import OnceError
 
 NEWS = [

@@ -16,9 +16,9 @@ from once.config.params import resolve
 from once.config.training import TrainPlan
 from once.data.files import lines
 from once.data.files.delimited import records
-from once.data.sets import own_tables
-from once.data.sets.sources import raw_files
+from once.data.sets import own_tables_reader as own_tables
 from once.errors import OnceError
+from once.steps.ingest import read_dataset
 from once.steps.trained import read_additions
 from once.training.impressions import Impressions
 from once.workspace.paths import INGEST, read_plan
@@ -60,7 +60,7 @@ def read(folder, files=None, **overrides):
     dataset = resolve(
         {"dataset": "tables", "source": str(folder), "augment": "none", "overrides": {"dataset": overrides}}
     ).dataset
-    return own_tables.read_own_tables(raw_files(dataset), dataset)
+    return read_dataset(dataset)
 
 
 def assert_same(one, other):
@@ -333,6 +333,6 @@ def test_the_whole_pipeline_with_a_field_of_ones_own(workspace, server, tmp_path
 
 def test_real_goodbooks(real_data):
     dataset = resolve({"dataset": "tables", "source": str(real_data / "goodbooks")}).dataset
-    tables, notes = own_tables.read_own_tables(raw_files(dataset), dataset)
+    tables, notes = read_dataset(dataset)
     assert (dataset.domain, tables.items.height, notes["interactions"]) == ("book", 10_000, 298_176)
     assert tables.impressions.height + notes["repeated_positives"] == 106_126 + 97_577

@@ -4,7 +4,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
-from once.data.sets.sources import SAMPLE_NEWS
+from once.data.sets.sample import SAMPLE_NEWS
 
 DEPTH = 4
 

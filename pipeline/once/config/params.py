@@ -14,7 +14,6 @@ from pydantic_core import ErrorDetails
 
 from once.config.base import Section, Text
 from once.config.settings import Settings, TaskName
-from once.data.sets.sources import guess_noun
 from once.errors import OnceError
 from once.storage.locations import locate
 
@@ -24,6 +23,7 @@ TASKS = get_args(TaskName)
 ALIASES = {"none": [], "all": ["cs", "up_cg"]}
 # Settings that params.yaml has a key of its own for, or that define a preset.
 NOT_OVERRIDABLE = {
+    "dataset._target_",
     "dataset.reader",
     "dataset.size",
     "dataset.source",
@@ -157,8 +157,6 @@ def _unpin(section: dict[str, Any], preset: dict[str, Any]) -> None:
 
 def _complete_dataset(dataset: dict[str, Any], llm: dict[str, Any]) -> None:
     """Fill in what a data set takes from elsewhere unless it is told."""
-    if dataset["domain"] == "auto":
-        dataset["domain"] = guess_noun(dataset["source"], dataset["items"] and str(dataset["items"]))
     if "release" in dataset:
         dataset["release"] = dataset["release"] or llm.get("source")
 
@@ -166,7 +164,7 @@ def _complete_dataset(dataset: dict[str, Any], llm: dict[str, Any]) -> None:
 def _explain(error: ValidationError, tree: dict[str, Any]) -> OnceError:
     def line(detail: ErrorDetails) -> str:
         loc = list(detail["loc"])
-        if loc[:1] in (["dataset"], ["llm"]):
+        if loc[:1] == ["llm"]:
             del loc[1:2]  # the name of the union's member
         where = ".".join(str(part) for part in loc if str(part).isidentifier())
         if detail["type"] == "extra_forbidden":

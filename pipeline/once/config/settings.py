@@ -3,7 +3,7 @@
 from string import Formatter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from once.config.base import Count, Natural, Positive, Section, Share, Text
 from once.config.datasets import Dataset, with_default_limits
@@ -114,7 +114,7 @@ class Train(Section):
 
 
 class Settings(Section):
-    dataset: Dataset
+    dataset: Annotated[SerializeAsAny[Dataset], BeforeValidator(Dataset.of)]
     concator: Concator
     augment: Augment
     llm: LLM
@@ -131,11 +131,8 @@ class Settings(Section):
 
     @property
     def fields(self) -> dict[str, int]:
-        """The fields that the content encoder reads, in order, each with its token limit.
-
-        The category leads, so that the trie shares it.
-        """
-        names = ["category", "title"]
+        """The fields that the content encoder reads, in order, each with its token limit."""
+        names = list(self.dataset.default_fields())
         if "cs" in self.augment.tasks:
             names.append(self.summary_field)
         return self.dataset.fields or with_default_limits(names)

@@ -1,1 +1,1 @@
-"""UserBatch that turn raw files into the items, users and impressions tables."""
+"""Data sets, and the tables that `ingest` makes of their raw files."""

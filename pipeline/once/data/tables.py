@@ -22,21 +22,6 @@ from once.errors import OnceError
 Split = pl.Enum(SPLITS)
 Notes = dict[str, Any]  # how the raw files were read, and a count of each kind of row that was left out
 
-_NAMES = (
-    "items",
-    "words_per_title",
-    "users",
-    "new_users",
-    "items_per_user",
-    "items_per_new_user",
-    "positives",
-    "negatives",
-)
-TABLE_1 = {
-    "mind": dict(zip(_NAMES, (65_238, 13.56, 94_057, 20_110, 14.98, 3.19, 347_727, 8_236_715), strict=True)),
-    "goodreads": dict(zip(_NAMES, (16_833, 6.10, 23_089, 2_306, 7.81, 3.03, 273_888, 485_233), strict=True)),
-}
-
 
 @dataclass(frozen=True)
 class Tables:

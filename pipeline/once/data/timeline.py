@@ -22,7 +22,7 @@ def split_timeline(
     user_ids = events["user_id"].unique().sort()
     events = events.with_columns(
         user=numbered(pl.col("user_id"), pl.Enum(user_ids)).cast(pl.Int64),
-        time=pl.col("time").rank("dense").cast(pl.Int64),
+        time=pl.col("line" if events["time"].has_nulls() else "time").rank("dense").cast(pl.Int64),
     ).sort("user", "time", "line")
     # A target must not be in its own history, so only the first time that a user likes an item counts.
     repeat = pl.col("liked") & ~pl.struct("user", "item", "liked").is_first_distinct()

@@ -4,7 +4,7 @@ import csv
 from functools import cache
 
 from once.config.params import PRESETS, resolve
-from once.data.tables import TABLE_1
+from once.data.schema import TABLE_1
 from once.experiments.grids import GOODREADS, Grid, apply
 from once.experiments.runner import Result
 

@@ -1,9 +1,13 @@
 # What holds whichever presets are chosen. docs/params.md explains every key.
 dataset:
   source: null
+  domain: auto
   protocol: standard
   history: null
   fields: null
+  split: auto
+  cuts: null
+  cases: 50000
 concator:
   opening: "{noun}:"
   marker: "<{field}>"

@@ -1,138 +1,92 @@
-"""MIND's layout: news.tsv and behaviors.tsv for train, dev and optionally test."""
+"""`dataset: mind` and `mind-large`: the Microsoft News Dataset, or any data in its layout."""
 
-import json
-from collections import Counter
+import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-import polars as pl
-
-from once.data.files.lines import TextFile, read_tsv
-from once.data.files.times import parse_times
-from once.data.items import distinct_items
-from once.data.tables import Notes, Split, Tables, numbered
+from once.config.base import Text
+from once.config.datasets import Dataset
+from once.data import release_files
+from once.data.files.download import Located, Remote, is_url
+from once.data.schema import TABLE_1
+from once.data.sets.folders import folder_entries, listing
 from once.errors import OnceError
+from once.storage.locations import locate
 
-NEWS = ("item_id", "category", "subcategory", "title", "abstract")
-BEHAVIORS = ("impression_id", "user_id", "time", "history", "candidates")
-TIME = "%m/%d/%Y %I:%M:%S %p"
-MAX_UNKNOWN = 0.05  # the share of a file's references that may be to items in no news.tsv
-KINDS = {"history": "history_items", "candidates": "candidates"}
+if TYPE_CHECKING:
+    from once.data.tables import Notes, Tables
 
-
-def read_mind(paths: Mapping[str, Path], *, history: int) -> tuple[Tables, Notes]:
-    """With the role `order`, the authors' list of dev impressions, the protocol is the paper's."""
-    files = {
-        role: TextFile(path, Path(role).name if path.suffix.lower() == ".zip" else None)
-        for role, path in paths.items()
-    }
-    items = distinct_items(
-        {file: _read_news(file) for role, file in files.items() if role.endswith("news.tsv")}
-    )
-    notes: Counter[str] = Counter()
-    logs = {
-        role.partition("/")[0]: _read_behaviors(
-            file, pl.Enum(items["item_id"]), notes, labelled="test" not in role
-        )
-        for role, file in files.items()
-        if role.endswith("behaviors.tsv")
-    }
-    splits = {"train": logs["train"], "validation": logs["dev"]}
-    if "test" in logs and not logs["test"]["labels"].has_nulls():
-        splits["test"] = logs["test"]
-    else:
-        dev = logs["dev"]
-        first = (
-            _authors_half(dev, files) if "order" in files else dev["time"].rank("ordinal") <= dev.height // 2
-        )
-        splits |= {"validation": dev.filter(first), "test": dev.filter(~first)}
-        if "test" in logs:
-            splits["unlabelled"] = logs["test"]
-    log = pl.concat(
-        (part.with_columns(split=pl.lit(name, Split)) for name, part in splits.items()),
-        how="vertical_relaxed",
-    )
-    log = log.with_columns(history_length=pl.col("history").list.len())
-    if "order" in files:
-        notes["impressions_without_history"] = int((log["history_length"] == 0).sum())
-        log = log.filter(pl.col("history_length") > 0)
-
-    # A user's snapshot is the history of their first impression, so it precedes all their targets.
-    order = log.select("user_id", "time", "split", "history_length").with_row_index("row")
-    earliest = (
-        order.sort("time", "split", "history_length", "row").unique("user_id", keep="first").sort("user_id")
-    )
-    users = log.select("user_id", "history")[earliest["row"]]
-    log = log.with_columns(user=numbered(pl.col("user_id"), pl.Enum(users["user_id"])))
-    return Tables.build(items, users, log, history=history), dict(notes)
+MIND_MIRROR = "datasets/Recommenders/MIND/resolve/2115068f457b577f93a268fffe22373e45727d89"
+MIND_GATED = "datasets/yjw1029/MIND/resolve/main"  # the only one with the large test split
+MIND_TERMS = "MIND is under the Microsoft Research License Terms: non-commercial research, no redistribution."
+MIND_REMEDY = (
+    "Accept the terms on its hub page and run `hf auth login`, or get the zips through msnews.github.io "
+    "and set source to their folder."
+)
+MIND_SPLITS = {"train": ["train"], "dev": ["dev", "valid", "validation"], "test": ["test"]}
 
 
-def _authors_half(dev: pl.DataFrame, files: Mapping[str, TextFile]) -> pl.Series:
-    try:
-        order = [str(int(name)) for name in json.loads(files["order"].path.read_bytes())]
-    except (ValueError, TypeError) as error:
-        raise OnceError(f"{files['order']} is not a JSON list of impression ids ({error}).") from None
-    files["dev/behaviors.tsv"].refuse(
-        dev.filter(~pl.col("impression_id").is_in(order)),
-        "impression {impression_id} is not in the authors' list. protocol: paper needs MIND-small's dev",
-    )
-    return dev["impression_id"].is_in(order[: len(order) // 2])
+class Mind(Dataset):
+    """MIND's impressions, with the splits and histories that its files state."""
+
+    locations = ("source", "release")
+
+    size: Literal["small", "large"]
+    download_test: bool = False
+    release: Text | None
+
+    def files(self) -> Located:
+        files: dict[str, Path | Remote] = {}
+        if self.source and not is_url(self.source):
+            files |= mind_folder(locate(self.source), self.size)
+        else:
+            hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+            for split in ["train", "dev", "test"] if self.download_test else ["train", "dev"]:
+                base = self.source or f"{hub}/{MIND_GATED if split == 'test' else MIND_MIRROR}"
+                remote = Remote(f"{base.rstrip('/')}/MIND{self.size}_{split}.zip", MIND_TERMS, MIND_REMEDY)
+                files |= {f"{split}/news.tsv": remote, f"{split}/behaviors.tsv": remote}
+        if self.protocol == "paper":
+            files = {role: file for role, file in files.items() if not role.startswith("test/")}
+            files["order"] = release_files.mind_order(self.release, self.source)
+        return files
+
+    def read(self, paths: Mapping[str, Path]) -> "tuple[Tables, Notes]":
+        from once.data.sets.mind_reader import read_mind
+
+        return read_mind(paths, history=self.kept_clicks)
+
+    def published_statistics(self) -> dict[str, float]:
+        return TABLE_1["mind"] if (self.size, self.domain) == ("small", "news") else {}
+
+    def has_paper_protocol(self) -> bool:
+        return self.size == "small"
 
 
-def _read_news(file: TextFile) -> pl.DataFrame:
-    news = pl.concat(read_tsv(file, NEWS, at_most=8))
-    swapped = news.filter(pl.col("subcategory").str.to_datetime(TIME, strict=False).is_not_null())
-    file.refuse(swapped, "this is a line of a behaviors.tsv, not of a news.tsv")
-    return news
-
-
-def _read_behaviors(file: TextFile, ids: pl.Enum, notes: Counter[str], *, labelled: bool) -> pl.DataFrame:
-    """`labelled` says that the file must have labels. Otherwise it may have none at all."""
-    log = pl.concat(_parse(file, block, ids) for block in read_tsv(file, BEHAVIORS, at_most=5))
-    file.refuse(log.filter(~pl.col("impression_id").is_first_distinct()), "id {impression_id} is used twice")
-    if labelled or log["labels"].null_count() < log.height:
-        file.refuse(log.filter(pl.col("labels").is_null()), "its candidates have no labels (-0 or -1)")
-    else:
-        unranked = log.filter(pl.col("unknown_candidates") > 0)
-        file.refuse(unranked, "a candidate is in no news.tsv, so no submission could rank it")
-    for column, kind in KINDS.items():
-        unknown = int(log[f"unknown_{kind}"].sum())
-        total = unknown + int(log[column].list.len().sum())
-        if unknown > MAX_UNKNOWN * total:
-            file.refuse(
-                log.filter(pl.col(f"unknown_{kind}") > 0),
-                f"{unknown} of the file's {total} {kind.replace('_', ' ')} are in no news.tsv. Do the files "
-                "belong together? MIND-small and MIND-large use different ids",
+def mind_folder(source: Path, size: str = "small") -> dict[str, Path]:
+    """By role: `train/news.tsv` and so on. A split's zip stands for both of its files."""
+    entries, files = {path.name.lower(): path for path in folder_entries(str(source))}, {}
+    for split, spellings in MIND_SPLITS.items():
+        names = [
+            f"{prefix}{name}{suffix}"
+            for suffix in ("", ".zip")
+            for prefix in (f"mind{size}_", "")
+            for name in spellings
+        ]
+        found = next((entries[name] for name in names if name in entries), None)
+        if found is None and split != "test":
+            raise OnceError(
+                f"source: {source} has no {split}/, MIND{size}_{split}/ or MIND{size}_{split}.zip. It holds: "
+                f"{listing(source)}. (dataset: mind reads MIND-small, and mind-large reads MIND-large.)"
             )
-        notes[f"unknown_{kind}"] += unknown
-    official = log["time"].str.to_datetime(TIME, time_unit="us", strict=False).dt.epoch()
-    return log.with_columns(time=parse_times(file, log) if official.has_nulls() else official)
-
-
-def _parse(file: TextFile, block: pl.DataFrame, ids: pl.Enum) -> pl.DataFrame:
-    def words(column: str) -> pl.Expr:
-        return pl.col(column).str.split(" ").list.eval(pl.element().filter(pl.element() != ""))
-
-    def numbers(names: pl.Expr) -> pl.Expr:
-        return names.list.eval(numbered(pl.element(), ids))
-
-    for column in ("impression_id", "user_id", "candidates"):
-        file.refuse(block.filter(pl.col(column) == ""), f"its {column} column is empty")
-    block = block.with_columns(labelled=pl.col("candidates").str.contains(r"-[01]( |$)"))
-    partly = block.filter("labelled", ~pl.col("candidates").str.contains(r"^([^ ]+-[01]( +|$))+$"))
-    file.refuse(partly, "some of its candidates do not end in -0 or -1")
-
-    block = block.with_columns(history=numbers(words("history")), candidates=words("candidates"))
-    marked = pl.col("candidates").list.eval(pl.element().str.head(-2))
-    block = block.with_columns(
-        labels=pl.col("candidates").list.eval(pl.element().str.ends_with("1").cast(pl.Int8)),
-        candidates=numbers(pl.when("labelled").then(marked).otherwise("candidates")),
-    )
-    block = block.with_columns(
-        (pl.col(column).list.len() - pl.col(column).list.drop_nulls().list.len()).alias(f"unknown_{kind}")
-        for column, kind in KINDS.items()
-    )
-    if block["unknown_candidates"].sum():
-        known = pl.col("candidates").list.eval(pl.element().is_not_null().arg_true())
-        block = block.with_columns(pl.col("labels").list.gather(known))
-    return block.with_columns(pl.col(*KINDS).list.drop_nulls(), labels=pl.when("labelled").then("labels"))
+        for name in ("news.tsv", "behaviors.tsv") if found else ():
+            assert found
+            inside = (
+                [found]
+                if found.is_file()
+                else [path for pattern in (name, f"{name}.gz", f"*/{name}") for path in found.glob(pattern)]
+            )
+            if not inside:
+                raise OnceError(f"source: {found} has no {name}.")
+            files[f"{split}/{name}"] = inside[0]
+    return files

@@ -1,20 +1,51 @@
 """The default data set: invented, model-written news, and simulated readers, in MIND's layout."""
 
+import tempfile
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
+from pydantic import model_validator
 
-from once.data.sets.sources import SAMPLE_NEWS
+from once.config.datasets import Dataset
+from once.data.files.download import Located
+from once.data.sets.mind import mind_folder
 
+if TYPE_CHECKING:
+    from once.data.tables import Notes, Tables
+
+SAMPLE_NEWS = Path(__file__).with_name("sample_news.tsv")
 READERS = {"warm": 84, "new": 12, "without history": 4}
 HISTORY = {"warm": (6, 16), "new": (1, 6), "without history": (0, 1)}  # from, and up to but not including
 VISITS = {"train": 4, "dev": 2, "test": 3}  # impressions for each reader, on one day for each split
 SHOWN = 10
 
 
+class Sample(Dataset):
+    """The built-in sample of news and simulated readers, which needs no download."""
+
+    def files(self) -> Located:
+        return {"news": SAMPLE_NEWS}
+
+    def read(self, paths: Mapping[str, Path]) -> "tuple[Tables, Notes]":
+        from once.data.sets.mind_reader import read_mind
+
+        with tempfile.TemporaryDirectory() as scratch:
+            write_sample(Path(scratch))
+            return read_mind(mind_folder(Path(scratch)), history=self.kept_clicks)
+
+    @model_validator(mode="after")
+    def _no_source(self) -> Self:
+        if self.source:
+            raise ValueError("sample reads no source. Choose the dataset that reads it, or set source: null")
+        return self
+
+
 def write_sample(folder: Path) -> None:
     """Each reader favours two sections and one subject in each, and clicks accordingly."""
+    import numpy as np
+
     rng = np.random.default_rng(0)
     rows = [line.split("\t") for line in SAMPLE_NEWS.read_text("utf-8").splitlines()]
     news = "".join("\t".join([f"N{n}", *row, "", "[]", "[]\n"]) for n, row in enumerate(rows))

@@ -1,3 +1,4 @@
+_target_: once.data.sets.goodreads.Goodreads
 reader: goodreads
 domain: book
 genre: null

@@ -1,3 +1,4 @@
+_target_: once.data.sets.mind.Mind
 reader: mind
 size: small
 domain: news

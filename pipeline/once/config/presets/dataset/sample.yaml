@@ -1,2 +1,3 @@
+_target_: once.data.sets.sample.Sample
 reader: sample
 domain: news

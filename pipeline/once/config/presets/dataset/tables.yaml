@@ -1,3 +1,4 @@
+_target_: once.data.sets.own_tables.OwnTables
 reader: tables
 domain: auto
 items: null
