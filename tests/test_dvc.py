@@ -87,14 +87,14 @@ def test_experiments_honour_both_hand_edits_and_set_param(workspace, tmp_path):
 
 
 def test_the_code_in_the_current_directory_wins(workspace):
-    before = workspace.run("plan").json("data/plan/cache.json")
+    before = workspace.run("plan").json("data/plan/tokenize.json")
     for root in ("pipeline", "stages"):
         shutil.copytree(ROOT / root, workspace.root / root)
-    with (workspace.root / "pipeline/once/dire/packing.py").open("a") as file:
+    with (workspace.root / "pipeline/once/dire/concator.py").open("a") as file:
         file.write("EDITED = True\n")
     ingest = workspace.json("data/plan/ingest.json")
     workspace.dvc("repro", "plan")
-    assert workspace.json("data/plan/cache.json")["code"] != before["code"]
+    assert workspace.json("data/plan/tokenize.json")["code"] != before["code"]
     assert workspace.json("data/plan/ingest.json") == ingest
 
 

@@ -1,51 +1,145 @@
 """A hash of the code that a stage runs, found by following its imports without running them."""
 
-import re
+import ast
+from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.util import find_spec
+from hashlib import sha256
+from importlib.util import find_spec, resolve_name
+from itertools import accumulate
 from pathlib import Path
 
-from once.storage.hashing import digest
+from once.config import syntax
+from once.errors import OnceError
+from once.storage.disk import read_json, write_json
+from once.storage.hashing import digest, file_digest
+from once.storage.home import home
 
-IMPORT = re.compile(r"^\s*from (once(?:_stages)?[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-# These shape no output, except through the settings that a plan holds anyway.
-IGNORED = (
-    "once.config",
+OWN_PACKAGES = ("once", "once_stages")
+# These modules and packages shape no output, except through the plan, which is in the key anyway.
+IGNORED = {
+    "once.config.fingerprint",
+    "once.config.params",
+    "once.data.files.download",
     "once.errors",
-    "once.workspace",
+    "once.runtime.environment",
+    "once.runtime.progress",
+    "once.steps.planning",
+    "once.steps.preflight",
+    "once.steps.run",
+    "once.steps.together",
     "once.storage.disk",
     "once.storage.home",
     "once.storage.hub",
     "once.storage.locations",
-    "once.runtime.environment",
-    "once.runtime.progress",
-    "once.steps.preflight",
-    "once.steps.run",
-    "once.steps.together",
-    "once.data.files.download",
-)
+    "once.workspace",
+}
+
+
+class SourceCode:
+    """The Python files of once, of the workspace at `root` and of installed plug-ins. None is imported.
+
+    Its methods take dotted names: modules, or classes as a `_target_` gives them.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._memo = home("digests") / f"syntax-{file_digest(Path(syntax.__file__))[:16]}.json"
+        # For the hash of a file's bytes: the hash of its syntax tree, then the names that it imports.
+        self._parsed: dict[str, list[str]] = read_json(self._memo) if self._memo.exists() else {}
+        self._remembered = len(self._parsed)
+        self._parse = cache(self._parse_file)
+        self._find = cache(_find_module)
+
+    def fingerprint(self, names: Iterable[str]) -> str:
+        """A hash of those modules and of all that they import, which no comment or docstring changes."""
+        files = self.files(names)
+        return digest({module: self._parse(files[module])[0] for module in sorted(files)})
+
+    def files(self, names: Iterable[str]) -> dict[str, Path]:
+        """The file of each module that `names` need. Libraries that they merely import are left out."""
+        waiting = list(names)
+        packages = {*OWN_PACKAGES, *(name.partition(".")[0] for name in waiting)}
+        folders = {package: self._folder_of(package) for package in packages}
+        found: dict[str, Path] = {}
+        while waiting:
+            for module in _modules_along(waiting.pop()):
+                folder = folders.get(module.partition(".")[0], self._root)
+                if module not in found and (path := self._find(folder, module)):
+                    found[module] = path
+                    waiting += self._imports(module, path)
+        if len(self._parsed) > self._remembered:
+            write_json(self._memo, self._parsed)
+            self._remembered = len(self._parsed)
+        return found
+
+    def _folder_of(self, package: str) -> Path:
+        """The folder from which a top-level package or module is imported."""
+        if package not in OWN_PACKAGES and self._find(self._root, package):
+            return self._root
+        spec = find_spec(package)
+        if spec and spec.submodule_search_locations:
+            return Path(next(iter(spec.submodule_search_locations))).parent
+        return Path(spec.origin).parent if spec and spec.origin else self._root
+
+    def _imports(self, module: str, path: Path) -> list[str]:
+        package = module if path.stem == "__init__" else module.rpartition(".")[0]
+        try:
+            return [resolve_name(name, package) for name in self._parse(path)[1:]]
+        except ImportError as error:
+            raise OnceError(f"{path} cannot be imported: {error}.") from error
+
+    def _parse_file(self, path: Path) -> list[str]:
+        source = path.read_bytes()
+        key = sha256(source).hexdigest()
+        if key not in self._parsed:
+            self._parsed[key] = _parse_source(source, path)
+        return self._parsed[key]
 
 
 def fingerprint(module: str) -> str:
-    return digest({name: _source(name) for name in sorted(modules_used(module))})
+    return SourceCode(Path()).fingerprint([module])
 
 
 def modules_used(module: str) -> set[str]:
-    seen, waiting = set(), [module]
-    while waiting:
-        name = waiting.pop()
-        if name in seen or name.startswith(IGNORED) or (source := _source(name)) is None:
-            continue
-        seen.add(name)
-        for parent, names in IMPORT.findall(source):
-            waiting += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
-    return seen
+    return set(SourceCode(Path()).files([module]))
+
+
+def targets_in(settings: object) -> Iterator[str]:
+    """Every `_target_` in some settings, which are given as JSON values."""
+    if isinstance(settings, dict):
+        if isinstance(target := settings.get("_target_"), str):
+            yield target
+        settings = list(settings.values())
+    if isinstance(settings, list):
+        for value in settings:
+            yield from targets_in(value)
+
+
+def source_files(targets: Iterable[str], root: Path) -> list[Path]:
+    """The workspace's own Python files that `targets` need, relative to its `root`."""
+    modules = [name for name in SourceCode(root).files(targets) if name.partition(".")[0] not in OWN_PACKAGES]
+    return sorted(path.relative_to(root) for name in modules if (path := _find_module(root, name)))
+
+
+def _modules_along(name: str) -> list[str]:
+    """`a`, `a.b` and `a.b.c` for `a.b.c`. The package `once` itself only gathers the public names."""
+    modules = list(accumulate(name.split("."), lambda parent, child: f"{parent}.{child}"))
+    return [module for module in modules if module != "once"] if IGNORED.isdisjoint(modules) else []
+
+
+def _find_module(folder: Path, module: str) -> Path | None:
+    stem = folder.joinpath(*module.split("."))
+    for entry, path in ((stem, stem / "__init__.py"), (stem.with_suffix(".py"), stem.with_suffix(".py"))):
+        # Where the file system ignores case, the class `Model` must not be taken for model.py.
+        if path.is_file() and entry.name in (each.name for each in entry.parent.iterdir()):
+            return path
+    return None
 
 
 @cache
-def _source(module: str) -> str | None:
-    package, *parts = module.split(".")
-    spec = find_spec(package)
-    assert spec and spec.origin
-    path = Path(spec.origin).parent.joinpath(*parts).with_suffix(".py")
-    return path.read_text("utf-8") if path.is_file() else None
+def _parse_source(source: bytes, path: Path) -> list[str]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        raise OnceError(f"{path}, line {error.lineno}, is not valid Python: {error.msg}.") from error
+    return [syntax.tree_digest(tree), *syntax.imported_names(tree)]
