@@ -35,7 +35,13 @@ def keys_by_case(items, users, noun):
     found, profiles = {}, None
     for task in ("summarize", "generate", "profile", "chain"):
         plan = TaskPlan(
-            task=task, llm={}, domain=noun, new_users_only=task != "profile", count=2, attempts=1, max_failed=0
+            task=task,
+            llm={},
+            domain=noun,
+            new_users_only=task != "profile",
+            count=2,
+            attempts=1,
+            max_failed=0,
         )
         job = make_job(plan, items, users, profiles)
         if task == "profile":

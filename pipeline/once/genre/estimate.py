@@ -12,6 +12,7 @@ from once.config.llm import Asked, LocalLLM, TaskPlan
 from once.dire.architecture import Architecture
 from once.errors import OnceError
 from once.genre.asking import Asker
+from once.genre.backends.local_batches import likely_steps
 from once.genre.budget import BYTES_PER_TOKEN, CAP, DEFAULT_CAP, cost, likely_input_tokens, price_of
 from once.genre.journal.database import Journal
 from once.genre.questions import Payload
@@ -22,18 +23,19 @@ from once.storage.locations import locate_model
 OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
 REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
 TYPICAL_PROFILE = {"topics": ["first topic", "second topic", "third topic", "fourth topic"], "regions": []}
-# The share of the machine's matmul peak that each kind of work reaches.
-GENERATING, CACHING, TUNING = 0.4, 0.55, 0.4
 
 
 @dataclass(frozen=True)
 class TaskEstimate:
+    """The requests, tokens and dollars that a GENRE task still needs. Estimates can be added."""
+
     rows: int = 0
     requests: int = 0  # distinct ones that the journal lacks
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0.0
     local_tokens: int = 0  # that a local model computes: all but the shared prefix
+    local_steps: float = 0.0  # a local model's forward passes
 
     def __add__(self, other: "TaskEstimate") -> "TaskEstimate":
         return TaskEstimate(*map(add, astuple(self), astuple(other)))
@@ -78,18 +80,23 @@ def estimate_tasks(
 
 
 def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *, rows: int) -> TaskEstimate:
-    inputs, outputs = sum(map(likely_input_tokens, requests.values())), OUTPUT_TOKENS[task] * len(requests)
+    bodies = requests.values()
+    inputs = sum(map(likely_input_tokens, bodies))
+    outputs = OUTPUT_TOKENS[task] * len(bodies)
     if llm.backend == "openai":
-        outputs += REASONING_TOKENS * sum(
-            body.get("reasoning_effort", "none") != "none" for body in requests.values()
-        )
-        return TaskEstimate(
-            rows, len(requests), inputs, outputs, cost(price_of(llm), inputs, outputs, batch=llm.batch), 0
-        )
-    own = sum(
-        len(body["messages"][-1]["content"].encode()) / BYTES_PER_TOKEN + 6 for body in requests.values()
+        outputs += REASONING_TOKENS * sum(body.get("reasoning_effort", "none") != "none" for body in bodies)
+        usd = cost(price_of(llm), inputs, outputs, batch=llm.batch)
+        return TaskEstimate(rows, len(bodies), inputs, outputs, usd)
+    # Every request shares the prefix before its last message, which is computed once.
+    prompts = [len(body["messages"][-1]["content"].encode()) / BYTES_PER_TOKEN + 6 for body in bodies]
+    steps = sum(
+        likely_steps(prompt, OUTPUT_TOKENS[task], body["max_tokens"])
+        for prompt, body in zip(prompts, bodies, strict=True)
     )
-    return TaskEstimate(rows, len(requests), inputs, outputs, 0.0, round(own + outputs))
+    return TaskEstimate(rows, len(bodies), inputs, outputs, 0.0, round(sum(prompts) + outputs), steps)
+
+
+GENERATING, CACHING, TUNING = 0.4, 0.55, 0.4
 
 
 def local_seconds(llm: LocalLLM, tokens: int) -> float:

@@ -3,8 +3,9 @@
 import polars as pl
 
 from once.config.llm import Asked, TaskPlan
-from once.genre.estimate import TaskEstimate, duration, estimate_tasks, local_seconds, require_cap
+from once.genre.estimate import TaskEstimate, estimate_tasks, require_cap
 from once.genre.journal.database import Journal
+from once.steps.durations import duration, local_seconds
 from once.steps.run import ledger
 from once.workspace.paths import INGEST, TASKS, read_plan
 
@@ -18,7 +19,7 @@ def preflight(llm: Asked, journal: Journal) -> None:
     plans = {task: read_plan(task, TaskPlan) for task in TASKS}
     total = sum(estimate_tasks(plans, llm, journal, items, users, set()).values(), TaskEstimate())
     if llm.backend == "local":
-        seconds = local_seconds(llm, total.local_tokens)
+        seconds = local_seconds(llm, total)
         advice = " Ctrl-C keeps those that are done. A GPU, llm: openai or augment: none would be quicker."
         needs = f"about {duration(seconds)} of the local model.{advice if seconds > LONG_SECONDS else ''}"
     else:

@@ -18,12 +18,11 @@ from once.dire.attention import ATTENTION
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 from once.genre.backends.decoding import Decoding
+from once.genre.backends.local_batches import BATCH_TOKENS, STEP_TOKENS
 from once.genre.questions import Messages, Payload, Reply
 from once.runtime.device import Compute
 from once.storage.hashing import derive_seed
 
-BATCH_TOKENS = 16384  # prompts and longest replies; fixed, so that batches are the same on every machine
-STEP_TOKENS = 32  # of one prompt in one step
 SPREAD = 3.0  # a token is sampled only if its logit is this close to the best
 SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 PLACEHOLDER = "\0data\0"
