@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -21,10 +22,20 @@ OTHER_LIMIT = 20  # of a title, or a column of the user's own
 RESERVED_FIELDS = ("item_id", "line", "user", "user_id", "sample")
 
 SplitName = Literal["auto", "time", "per-user", "leave-one-out", "cold-items"]
+Cuts = tuple[float, float] | tuple[datetime, datetime]  # two shares, or two moments
 
 
 def with_default_limits(names: list[str]) -> dict[str, int]:
     return {str(name): TOKEN_LIMITS.get(str(name), OTHER_LIMIT) for name in names}
+
+
+def _moment(when: str | date) -> datetime:
+    """A date, or a date and time, which is in UTC unless it names a zone."""
+    try:
+        moment = datetime.fromisoformat(str(when))
+    except ValueError:
+        raise ValueError(f"{when!r} is not a date like 2024-01-31 or 2024-01-31 13:45") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 class Dataset(Section):
@@ -46,7 +57,7 @@ class Dataset(Section):
     history: Count | None
     fields: Annotated[dict[Text, Count], Field(min_length=1)] | None
     split: SplitName
-    cuts: tuple[float, float] | tuple[Text, Text] | None
+    cuts: Cuts | None
     cases: Count | None
 
     @staticmethod
@@ -112,6 +123,29 @@ class Dataset(Section):
     @classmethod
     def _from_list(cls, fields: Any) -> Any:
         return with_default_limits(fields) if isinstance(fields, list) else fields
+
+    @field_validator("cuts", mode="before")
+    @classmethod
+    def _shares_or_dates(cls, cuts: Any) -> Cuts | None:
+        match cuts:
+            case None:
+                return None
+            case [float(first), float(second)] if 0 < first < second < 1:
+                return first, second
+            case [str() | date() as early, str() | date() as late] if _moment(early) < _moment(late):
+                return _moment(early), _moment(late)
+        raise ValueError(
+            f"{cuts} is neither two rising shares, as [0.8, 0.9], nor two rising dates, "
+            "as [2024-01-01, 2024-02-01]"
+        )
+
+    @model_validator(mode="after")
+    def _split_applies(self) -> Self:
+        if not isinstance(self, LogDataset) and (self.split != "auto" or self.cuts):
+            raise ValueError(f"{self.reader} comes with its own splits. Leave out split and cuts")
+        if self.cuts and self.split in ("leave-one-out", "cold-items"):
+            raise ValueError(f"cuts is for the splits time and per-user, not {self.split}")
+        return self
 
     @model_validator(mode="after")
     def _known_fields_and_protocol(self) -> Self:

@@ -1,82 +1,102 @@
-"""The three tables that every reader produces and all later code reads.
+"""The tables that `ingest` writes for every data set, and that all later code reads.
 
-items        item_id, then the text columns of TEXT_FIELDS ("" where missing). Its row is its number.
-users        user_id, history: the whole snapshot that prompts draw on. Its row is its number.
-impressions  split, impression_id, user, history, history_length, candidates, labels, after_snapshot.
-
-A history lists item numbers, oldest first. An impression keeps only the newest, and `history_length`
-counts them all. Only where `after_snapshot` is true may a model see what an LLM made of the snapshot.
+items         item_id, then the text fields ("" where missing). An item's row is its number.
+users         user_id, and `history`: the snapshot that prompts see. A user's row is their number.
+interactions  every event, sorted by user and then in the order in which they happened.
+cases         what is ranked. A case's history is the positives among interactions[start:end] whose split
+              is not later than its own.
+hidden        the items that the `cold-items` split keeps from training.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
 
-import numpy as np
 import polars as pl
 
-from once.arrays.ragged import Ragged
-from once.data.schema import NEW_USER_CLICKS, SPLITS
-from once.errors import OnceError
+from once.data.schema import SPLITS
+from once.storage.disk import write_json
 
 Split = pl.Enum(SPLITS)
 Notes = dict[str, Any]  # how the raw files were read, and a count of each kind of row that was left out
 
+INTERACTIONS = pl.Schema(
+    {
+        "user": pl.Int32,
+        "item": pl.Int32,
+        "time": pl.Int64,  # microseconds for a real time, else the number given; null where there is none
+        "positive": pl.Boolean,
+        "impression": pl.String,
+        "split": pl.Enum(SPLITS[:3]),
+    }
+)
+CASES = pl.Schema(
+    {
+        "split": Split,
+        "case_id": pl.String,
+        "user": pl.Int32,
+        "start": pl.Int64,
+        "end": pl.Int64,
+        "targets": pl.List(pl.Int32),
+        "shown": pl.List(pl.Int32),  # the targets too
+        "labels": pl.List(pl.Int8),  # of `shown`; null in the unlabelled split
+        "tied": pl.Boolean,  # whether the target has the time of the user's event before it
+    }
+)
+HIDDEN = pl.Schema({"item": pl.Int32, "split": INTERACTIONS["split"]})
+
+
+class Manifest(TypedDict):
+    """What kind of data the tables hold."""
+
+    kind: Literal["log", "impressions"]
+    split: str  # the split's name, or "given" where the data set brings its own
+    stated_histories: bool
+    repeats: bool
+
 
 @dataclass(frozen=True)
 class Tables:
+    """A data set after splitting: its items, users, interactions and the cases to rank."""
+
     items: pl.DataFrame
     users: pl.DataFrame
-    impressions: pl.DataFrame
-
-    @staticmethod
-    def build(
-        items: pl.DataFrame, users: pl.DataFrame, impressions: pl.DataFrame, *, history: int
-    ) -> "Tables":
-        """Type the tables, keep the newest `history` clicks, and check that each split can be used."""
-        snapshots = users["history"].list.len().gather(impressions["user"])
-        impressions = impressions.select(
-            "split",
-            "impression_id",
-            pl.col("user").cast(pl.Int32),
-            pl.col("history").list.tail(history),
-            pl.col("history_length").cast(pl.Int32),
-            "candidates",
-            "labels",
-            after_snapshot=pl.col("history_length") >= snapshots,
-        )
-        ranked = (pl.col("labels").list.max() == 1) & (pl.col("labels").list.min() == 0)
-        usable = impressions.select(pl.col("split").filter(ranked).unique())["split"]
-        for split in ("train", "validation", "test"):
-            if split not in usable:
-                raise OnceError(
-                    f"The {split} split has no impression with both a positive and a negative. "
-                    "There is too little data, or all of it has one time or one label."
-                )
-        return Tables(items, users, impressions)
+    interactions: pl.LazyFrame  # lazy, since stated histories are spelled out row by row only when written
+    cases: pl.DataFrame
+    manifest: Manifest
+    periods: pl.DataFrame  # for each split: its `users` and `events`, and its `first` and `last` time
+    hidden: pl.DataFrame = field(default_factory=HIDDEN.to_frame)
 
     def write(self, folder: Path) -> None:
-        for name, table in vars(self).items():
+        for name, table in (
+            ("items", self.items),
+            ("users", self.users),
+            ("cases", self.cases),
+            ("hidden", self.hidden),
+        ):
             table.rechunk().write_parquet(folder / f"{name}.parquet")
+        self.interactions.sink_parquet(folder / "interactions.parquet")
+        write_json(folder / "manifest.json", self.manifest)
 
-    def statistics(self, *, history: int) -> dict[str, object]:
-        """The paper's Table 1, by each user's longest history, and the size of each split."""
-        clicks = self.impressions.group_by("user").agg(pl.col("history_length").max())["history_length"]
-        kept, new = clicks.clip(upper_bound=history), clicks.is_between(1, NEW_USER_CLICKS)
-        positives = pl.col("labels").list.sum().cast(pl.Int64).sum()
-        counts = {"positives": positives, "negatives": pl.col("labels").list.len().sum() - positives}
-        splits = self.impressions.group_by("split").agg(impressions=pl.len(), **counts).sort("split")
-        return {
-            "items": self.items.height,
-            "words_per_title": mean(count_words(self.items["title"])),
-            "users": self.users.height,
-            "new_users": new.sum(),
-            "users_without_history": (kept == 0).sum(),
-            "items_per_user": mean(kept),
-            "items_per_new_user": mean(kept.filter(new)),
-            **self.impressions.select(**counts).row(0, named=True),
-            "splits": {row.pop("split"): row for row in splits.to_dicts()},
-        }
+
+def conform(schema: pl.Schema) -> list[pl.Expr]:
+    """Expressions that select a schema's columns, in its order and with its types."""
+    return [pl.col(name).cast(kind) for name, kind in schema.items()]
+
+
+def summarize_periods(rows: pl.DataFrame, events: pl.Expr) -> pl.DataFrame:
+    """`Tables.periods`, from rows with `split`, `user` and `time`. `events` counts a split's events."""
+    periods = rows.group_by("split").agg(
+        users=pl.col("user").n_unique(), events=events, first=pl.col("time").min(), last=pl.col("time").max()
+    )
+    return periods.with_columns(pl.col("split").cast(pl.String).cast(Split)).sort("split")
+
+
+def unrankable_split(cases: pl.DataFrame, splits: tuple[str, ...]) -> str | None:
+    """The first of `splits` in which no case has both a positive and a negative."""
+    clicks = pl.col("targets").list.len()
+    rankable = cases.select(pl.col("split").filter(clicks > 0, clicks < pl.col("shown").list.len()).unique())
+    return next((split for split in splits if split not in rankable["split"]), None)
 
 
 def numbered(names: pl.Expr, ids: pl.Enum) -> pl.Expr:
@@ -84,16 +104,9 @@ def numbered(names: pl.Expr, ids: pl.Enum) -> pl.Expr:
     return names.cast(ids, strict=False).to_physical().cast(pl.Int32)
 
 
-def labelled_candidates(positives: Ragged, negatives: Ragged) -> dict[str, Any]:
-    """The `candidates` and `labels` columns."""
-    candidates = positives.extend(negatives)
-    labels = candidates.with_values((candidates.columns < positives.lengths[candidates.rows]).astype(np.int8))
-    return {"candidates": candidates.to_arrow(), "labels": labels.to_arrow()}
-
-
 def count_words(texts: pl.Series) -> pl.Series:
     return texts.str.count_matches(r"\S+")
 
 
 def mean(values: pl.Series) -> float | None:
-    return round(values.sum() / len(values), 2) if len(values) else None  # type: ignore[return-value]
+    return round(float(values.sum()) / len(values), 2) if len(values) else None

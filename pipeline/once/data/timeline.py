@@ -1,123 +1,149 @@
-"""A log of events → impressions, split by time, with histories that precede their targets."""
+"""A data set's events → the sorted and split log, its cases, and each user's snapshot."""
 
 import numpy as np
 import polars as pl
 
-from once.arrays.ragged import Ragged
-from once.data.negatives import Touched, draw_untouched, pair_keys
-from once.data.tables import Notes, Split, Tables, labelled_candidates, numbered
-from once.storage.hashing import derive_seed
+from once.arrays.ragged import Array, Ragged
+from once.config.datasets import LogDataset, SplitName
+from once.data import split as splits
+from once.data.cases import first_rows, held_out_cases, impression_cases
+from once.data.events import Events
+from once.data.negatives import pair_keys
+from once.data.order import find_order, sort_events
+from once.data.schema import SPLITS
+from once.data.tables import (
+    HIDDEN,
+    INTERACTIONS,
+    Manifest,
+    Notes,
+    Tables,
+    conform,
+    numbered,
+    summarize_periods,
+    unrankable_split,
+)
+from once.errors import OnceError
 
-CUTS = (0.8, 0.9)  # the shares of the positives that precede validation and test
-TRAIN = 0
+SPLIT_NAMES = pl.Series(SPLITS[:3], dtype=INTERACTIONS["split"])
+REMEDIES = {
+    "time": "Move overrides.dataset.cuts, or choose another overrides.dataset.split.",
+    "per-user": "Users have too few positives. Move overrides.dataset.cuts, or choose another split.",
+    "leave-one-out": "It takes a user with three positives. Choose another overrides.dataset.split.",
+    "cold-items": "Too few of the items were ever chosen. Choose another overrides.dataset.split.",
+}
 
 
-def split_timeline(
-    items: pl.DataFrame, events: pl.DataFrame, *, labelled: bool, history: int, negatives: int, seed: int
-) -> tuple[Tables, Notes]:
-    """`events` has `line`, `user_id`, `item`, `time`, `liked` and optionally `impression`.
+def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
+    """Sort and split what a data set read, as its `split`, `cuts`, `cases` and `seed` say."""
+    item_ids = read.items["item_id"]
+    user_ids = read.events["user_id"].unique().cast(pl.String).sort()
+    log = _numbered_events(read.events, user_ids)
+    order = find_order(log, item_ids)
+    name = splits.choose_split(dataset, order, dated=log["time"].dtype == pl.Datetime, labelled=read.labelled)
+    log = _mark_positives(sort_events(log, order, user_ids, dataset.seed), repeats=read.repeats)
 
-    With `labelled`, the events that are not liked are negatives. Otherwise negatives are drawn.
-    """
-    user_ids = events["user_id"].unique().sort()
-    events = events.with_columns(
-        user=numbered(pl.col("user_id"), pl.Enum(user_ids)).cast(pl.Int64),
-        time=pl.col("line" if events["time"].has_nulls() else "time").rank("dense").cast(pl.Int64),
-    ).sort("user", "time", "line")
-    # A target must not be in its own history, so only the first time that a user likes an item counts.
-    repeat = pl.col("liked") & ~pl.struct("user", "item", "liked").is_first_distinct()
-    notes: Notes = {"repeated_positives": events.select(repeat.sum()).item()}
-    events = _cut_and_group(events.filter(~repeat), labelled=labelled)
-    liked = events.filter("liked")
-    targets = liked.group_by("group", maintain_order=True).agg(
-        pl.col("user", "start", "split").first(), "item"
+    hidden = HIDDEN.to_frame()
+    if name == "cold-items":
+        item_splits = splits.cold_items(item_ids, dataset.seed)
+        rows = np.flatnonzero(item_splits != splits.TRAIN)
+        hidden = pl.DataFrame({"item": rows, "split": SPLIT_NAMES.gather(item_splits[rows])}, HIDDEN)
+        log = log.with_columns(split=item_splits[log["item"].to_numpy()])
+    else:
+        log = log.with_columns(split=_cut(log, name, dataset, user_ids, labelled=read.labelled))
+    _refuse_empty_splits(log, name)
+
+    notes: Notes = {"order": order.value}
+    if hidden.height:
+        notes["hidden_items"] = hidden.height
+    if not read.repeats:
+        notes["repeated_positives"] = log["liked"].sum() - log["positive"].sum()
+    if read.labelled:
+        cases, notes["unused_non_clicks"] = impression_cases(log, dataset.negatives)
+    else:
+        cases = held_out_cases(log, dataset, repeats=read.repeats)
+        notes["not_positive"] = log.height - log["liked"].sum()
+    if lacking := unrankable_split(cases, SPLITS[:3] if read.labelled else SPLITS[1:3]):
+        cause = "None of its clicks has a non-click" if read.labelled else "Its users touched every item"
+        raise OnceError(f"The {lacking} split has no case with both a positive and a negative. {cause}.")
+
+    users = pl.DataFrame({"user_id": user_ids, "history": _snapshots(log, len(user_ids)).to_arrow()})
+    log = log.with_columns(split=SPLIT_NAMES.gather(log["split"]))
+    tables = Tables(
+        items=read.items,
+        users=users,
+        interactions=log.lazy().select(conform(INTERACTIONS)),
+        cases=cases,
+        manifest=Manifest(
+            kind="impressions" if read.labelled else "log",
+            split=name,
+            stated_histories=False,
+            repeats=read.repeats,
+        ),
+        periods=summarize_periods(log, pl.len()),
+        hidden=hidden,
     )
-    user, positives = targets["user"].to_numpy(), Ragged.from_arrow(targets.to_arrow()["item"])
+    return tables, read.notes | notes
+
+
+def _numbered_events(events: pl.DataFrame, user_ids: pl.Series) -> pl.DataFrame:
+    """The events with users as numbers, dates in UTC microseconds, and an `impression` column."""
+    time = pl.col("time")
+    if events["time"].dtype.is_temporal():
+        time = time.dt.epoch("us").cast(pl.Datetime("us"))
+    return events.select(
+        "line",
+        pl.col("item").cast(pl.Int32),
+        time,
+        "liked",
+        user=numbered(pl.col("user_id"), pl.Enum(user_ids)),
+        impression="impression" if "impression" in events.columns else pl.lit(None, pl.Categorical),
+    )
+
+
+def _mark_positives(log: pl.DataFrame, *, repeats: bool) -> pl.DataFrame:
+    """Add `positive` and `tied`. Without `repeats`, only a user's first like of an item is a positive."""
+    positive = log["liked"].to_numpy(writable=True)
+    if not repeats:
+        pairs = pair_keys(log["user"].to_numpy()[positive], log["item"].to_numpy()[positive])
+        positive[np.flatnonzero(positive)] = pl.Series(pairs).is_first_distinct().to_numpy()
+    same = [pl.col(name) == pl.col(name).shift() for name in ("user", "time")]
+    return log.with_columns(positive=positive, tied=pl.all_horizontal(same).fill_null(False)).rechunk()
+
+
+def _cut(
+    log: pl.DataFrame, name: SplitName, dataset: LogDataset, user_ids: pl.Series, *, labelled: bool
+) -> Array:
+    """Each event's split. Within a user, a click log is cut between impressions."""
+    target = log["positive"].to_numpy()
+    if name == "time":
+        return splits.by_time(log["line" if log["time"].has_nulls() else "time"], target, dataset.cuts)
 
     if labelled:
-        others, unused = _own_negatives(targets, positives, events, negatives)
-        notes["unused_non_clicks"] = unused
+        first = first_rows(log)
+        target = np.bincount(first[target], minlength=log.height) > 0
+    user = log["user"].to_numpy()
+    if name == "per-user":
+        split = splits.per_user(user, target, user_ids, dataset.cuts, dataset.seed)
     else:
-        others = _drawn_negatives(targets, events, negatives, seed)
-        notes["not_positive"] = events.height - liked.height
+        split = splits.leave_one_out(user, target)
+    return split[first] if labelled else split
 
-    # Every history is a run of `clicks`, which is sorted by user and time.
-    clicks, keys = liked["item"].to_numpy(), pair_keys(liked["user"].to_numpy(), liked["time"].to_numpy())
-    first = np.searchsorted(keys, pair_keys(np.arange(len(user_ids)), 0))
-    end = np.searchsorted(keys, pair_keys(user, targets["start"].to_numpy()))
-    impressions = pl.DataFrame(
-        {
-            "split": pl.Series(Split.categories).cast(Split).gather(targets["split"]),
-            "impression_id": targets["group"].cast(pl.String),
-            "user": user,
-            "history": Ragged.from_runs(clicks, np.maximum(first[user], end - history), end).to_arrow(),
-            "history_length": end - first[user],
-            **labelled_candidates(positives, others),
-        }
+
+def _refuse_empty_splits(log: pl.DataFrame, name: SplitName) -> None:
+    counts = np.bincount(log["split"].filter(log["positive"]), minlength=3)
+    if counts.all():
+        return
+    dated = log["time"].dtype == pl.Datetime
+    span = f" from {log['time'].min()!s} to {log['time'].max()!s}" if dated else ""
+    raise OnceError(
+        f"The {name} split of {counts.sum():,} positives{span} leaves none for {SPLITS[counts.argmin()]}. "
+        f"{REMEDIES[name]}"
     )
-    # A snapshot is the first half of a user's training positives, so that the second half learns to use it.
-    trained = np.bincount(liked.filter(split=TRAIN)["user"], minlength=len(user_ids))
-    snapshots = Ragged.from_runs(clicks, first, first + (trained + 1) // 2)
-    users = pl.DataFrame({"user_id": user_ids, "history": snapshots.to_arrow()})
-    return Tables.build(items, users, impressions, history=history), notes
 
 
-def _cut_and_group(events: pl.DataFrame, *, labelled: bool) -> pl.DataFrame:
-    """Add each event's `split`, and its impression's `start` time and first line, the `group`."""
-    times = np.sort(events.filter("liked")["time"].to_numpy())
-    cuts = [times[int(cut * (len(times) - 1))] for cut in CUTS if len(times)]
-    events = events.with_columns(split=np.searchsorted(cuts, events["time"].to_numpy()))
-    # Rows that were shown together are one impression, but never across a cut.
-    together = "impression" if "impression" in events.columns else "time"
-    shown = ["user", "split", together] if labelled else ["line"]
-    return events.with_columns(start=pl.col("time").min().over(shown), group=pl.col("line").min().over(shown))
-
-
-def _own_negatives(
-    targets: pl.DataFrame, positives: Ragged, events: pl.DataFrame, count: int
-) -> tuple[Ragged, int]:
-    """What was shown with the clicks. Failing that, the user's nearest non-clicks in the same split,
-    less those of items that the user has chosen by that split's end.
-    """
-    chosen = pl.when("liked").then("split").min().over("user", "item") <= pl.col("split")
-    skipped = events.with_columns(chosen=chosen.fill_null(False)).filter(~pl.col("liked"))
-    skipped = skipped.sort("user", "split", "start", "group", "line").with_row_index("row")
-    together = skipped.group_by("group").agg(low=pl.col("row").min(), high=pl.col("row").max() + 1)
-    own = targets.join(together, on="group", how="left", maintain_order="left")
-
-    period = (targets["user"] * 4 + targets["split"]).to_numpy()
-    keys = pair_keys((skipped["user"] * 4 + skipped["split"]).to_numpy(), skipped["start"].to_numpy())
-    first, at, end = (
-        np.searchsorted(keys, key)
-        for key in (
-            pair_keys(period, 0),
-            pair_keys(period, targets["start"].to_numpy()),
-            pair_keys(period + 1, 0),
-        )
-    )
-    low = np.maximum(first, np.minimum(at - count // 2, end - count))
-    bounds = (
-        own[name].cast(pl.Int64).fill_null(pl.Series(near)).to_numpy()
-        for name, near in (("low", low), ("high", np.minimum(low + count, end)))
-    )
-    rows = Ragged.from_runs(np.arange(skipped.height), *bounds)
-
-    others = rows.with_values(skipped["item"].to_numpy()[rows.values])
-    keys = pair_keys(others.rows, others.values)
-    keep = np.zeros(len(keys), bool)
-    keep[np.unique(keys, return_index=True)[1]] = True
-    keep &= ~np.isin(keys, pair_keys(positives.rows, positives.values))
-    keep &= own["low"].is_not_null().to_numpy()[rows.rows] | ~skipped["chosen"].to_numpy()[rows.values]
-    return others.where(keep), skipped.height - len(np.unique(rows.values[keep]))
-
-
-def _drawn_negatives(targets: pl.DataFrame, events: pl.DataFrame, count: int, seed: int) -> Ragged:
-    """By popularity, so that it is no help. Training's draws know nothing of the later periods."""
-    held_out = (targets["split"] != TRAIN).to_numpy()
-    rng = np.random.default_rng(derive_seed(seed, "negatives"))
-    parts = []
-    for rows, known in ((~held_out, events.filter(split=TRAIN)), (held_out, events)):
-        touched = Touched(known["user"].to_numpy(), known["item"].to_numpy())
-        pool = known.filter("liked")["item"]
-        parts.append(draw_untouched(targets["user"].to_numpy()[rows], count, pool.to_numpy(), touched, rng))
-    return Ragged.stack(parts).take(np.argsort(np.argsort(held_out, kind="stable")))
+def _snapshots(log: pl.DataFrame, users: int) -> Ragged:
+    """The first half of each user's training positives, so that the second half can learn to use it."""
+    trained = log.select(pl.col("user", "item").filter("positive", pl.col("split") == splits.TRAIN))
+    counts = np.bincount(trained["user"], minlength=users)
+    starts = np.cumsum(counts) - counts
+    return Ragged.from_runs(trained["item"].to_numpy(), starts, starts + (counts + 1) // 2)

@@ -14,7 +14,8 @@ from once.data.negatives import Touched, draw_untouched
 from once.data.release_histories import read_histories
 from once.data.sets.goodreads import Goodreads
 from once.data.sets.goodreads_files import read_interactions, read_titles
-from once.data.tables import Notes, Split, Tables, labelled_candidates, numbered
+from once.data.stated import labelled_candidates, stated_tables
+from once.data.tables import Notes, Split, Tables, numbered
 from once.errors import OnceError
 from once.storage.hashing import derive_seed
 
@@ -42,14 +43,13 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
     parts = [
         pl.DataFrame(
             {
-                "impression_id": users["user_id"],
+                "case_id": users["user_id"],
                 "history": users["history"],
-                "history_length": histories.lengths,
                 **labelled_candidates(*(_tenths(rows, *cut) for rows in (positives, negatives))),
             }
         )
         .with_row_index("user")
-        .with_columns(split=pl.lit(split, Split))
+        .with_columns(split=pl.lit(split, Split), time=pl.lit(None, pl.Int64))
         for split, cut in CUTS.items()
     ]
     impressions = pl.concat(parts)
@@ -58,7 +58,7 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
         "rated_3": log.filter(rating=3).height,
         "negatives_without_a_positive": impressions.filter(unclicked)["labels"].list.len().sum(),
     }
-    return Tables.build(items, users, impressions.filter(~unclicked), history=dataset.kept_clicks), notes
+    return stated_tables(items, users, impressions.filter(~unclicked)), notes
 
 
 def _from_raw(

@@ -54,7 +54,7 @@ class Mind(Dataset):
     def read(self, paths: Mapping[str, Path]) -> "tuple[Tables, Notes]":
         from once.data.sets.mind_reader import read_mind
 
-        return read_mind(paths, history=self.kept_clicks)
+        return read_mind(paths)
 
     def published_statistics(self) -> dict[str, float]:
         return TABLE_1["mind"] if (self.size, self.domain) == ("small", "news") else {}

@@ -10,6 +10,7 @@ import polars as pl
 from once.data.files.lines import TextFile, read_tsv
 from once.data.files.times import parse_times
 from once.data.items import distinct_items
+from once.data.stated import stated_tables
 from once.data.tables import Notes, Split, Tables, numbered
 from once.errors import OnceError
 
@@ -20,7 +21,7 @@ MAX_UNKNOWN = 0.05  # the share of a file's references that may be to items in n
 KINDS = {"history": "history_items", "candidates": "candidates"}
 
 
-def read_mind(paths: Mapping[str, Path], *, history: int) -> tuple[Tables, Notes]:
+def read_mind(paths: Mapping[str, Path]) -> tuple[Tables, Notes]:
     """With the role `order`, the authors' list of dev impressions, the protocol is the paper's."""
     files = {
         role: TextFile(path, Path(role).name if path.suffix.lower() == ".zip" else None)
@@ -64,7 +65,10 @@ def read_mind(paths: Mapping[str, Path], *, history: int) -> tuple[Tables, Notes
     )
     users = log.select("user_id", "history")[earliest["row"]]
     log = log.with_columns(user=numbered(pl.col("user_id"), pl.Enum(users["user_id"])))
-    return Tables.build(items, users, log, history=history), dict(notes)
+    log = log.select(
+        "split", "user", "time", "history", "labels", case_id="impression_id", shown="candidates"
+    )
+    return stated_tables(items, users, log), dict(notes)
 
 
 def _authors_half(dev: pl.DataFrame, files: Mapping[str, TextFile]) -> pl.Series:
@@ -105,8 +109,11 @@ def _read_behaviors(file: TextFile, ids: pl.Enum, notes: Counter[str], *, labell
                 "belong together? MIND-small and MIND-large use different ids",
             )
         notes[f"unknown_{kind}"] += unknown
-    official = log["time"].str.to_datetime(TIME, time_unit="us", strict=False).dt.epoch()
-    return log.with_columns(time=parse_times(file, log) if official.has_nulls() else official)
+    official = log["time"].str.to_datetime(TIME, time_unit="us", strict=False)
+    times = parse_times(file, log) if official.has_nulls() else official
+    return log.with_columns(
+        time=times.dt.epoch("us").cast(pl.Datetime("us")) if times.dtype.is_temporal() else times
+    )
 
 
 def _parse(file: TextFile, block: pl.DataFrame, ids: pl.Enum) -> pl.DataFrame:

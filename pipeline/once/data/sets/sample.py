@@ -33,7 +33,7 @@ class Sample(Dataset):
 
         with tempfile.TemporaryDirectory() as scratch:
             write_sample(Path(scratch))
-            return read_mind(mind_folder(Path(scratch)), history=self.kept_clicks)
+            return read_mind(mind_folder(Path(scratch)))
 
     @model_validator(mode="after")
     def _no_source(self) -> Self:
