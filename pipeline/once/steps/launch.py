@@ -1,5 +1,6 @@
 """Start a stage: in this process, or through ONCE_LAUNCHER in one process for each device."""
 
+import logging
 import shlex
 import subprocess
 import time
@@ -11,25 +12,28 @@ from once.runtime.environment import LAUNCHER, tune_process
 from once.workspace import timings
 from once.workspace.paths import Workspace
 
-SPREAD = ("cache", "cache_synthetic", "train", "evaluate")
+DISTRIBUTED = ("cache", "cache_synthetic", "train", "evaluate")
 
 
 def launch(stage: str, *, as_rank: bool) -> None:
+    """Run a stage in the current directory. `as_rank` marks a process that the launcher started."""
+    workspace = Workspace(Path())
     start = time.monotonic()
+    logging.getLogger("once.runtime.device").setLevel(logging.DEBUG)  # a stage that computes names its device
     launcher = shlex.split(LAUNCHER.text() or "")
-    if stage in (*SPREAD, "baselines"):
+    if stage in (*DISTRIBUTED, "baselines"):
         tune_process()
     if as_rank:
         from once.runtime import distributed
 
         with distributed.joined():
-            import_module(f"once_stages.{stage}").main(Workspace(Path()))
+            import_module(f"once_stages.{stage}").main(workspace)
         return
-    if stage not in SPREAD or not launcher:
-        import_module(f"once_stages.{stage}").main(Workspace(Path()))
+    if stage not in DISTRIBUTED or not launcher:
+        import_module(f"once_stages.{stage}").main(workspace)
     elif subprocess.run([*launcher, "-m", "once_stages", stage, "--rank"], check=False).returncode:
         raise OnceError(
             f"A process of {stage} failed or was killed, which ended the others; its cause is above. "
             "Run the same command to go on from the last shard or checkpoint."
         )
-    timings.record(stage, time.monotonic() - start)
+    timings.record(workspace, stage, time.monotonic() - start)

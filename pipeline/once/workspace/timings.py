@@ -13,26 +13,27 @@ import yaml
 from once.storage.disk import read_json, write_text
 from once.storage.hashing import digest
 from once.storage.home import home
-from once.workspace.paths import DATA
+from once.workspace.paths import Workspace
 
 STAGES = Path(__file__).with_name("template") / "stages.yaml"
 UNTIMED = ("plan", "report")
 
 
-def record(stage: str, seconds: float) -> None:
-    if stage not in UNTIMED and not (path := _file(stage, _planned())).exists():
+def record(workspace: Workspace, stage: str, seconds: float) -> None:
+    if stage not in UNTIMED and not (path := _file(stage, _planned(workspace))).exists():
         write_text(path, f"{seconds:.1f}")
 
 
-def recall(plans: Mapping[str, Any] | None = None) -> dict[str, float | None]:
-    """For these plan files, or the workspace's. None for a stage whose output was made elsewhere."""
-    plans = plans or _planned()
+def recall(plans: Mapping[str, Any] | Workspace = Workspace(Path())) -> dict[str, float | None]:  # noqa: B008
+    """Each stage's seconds, for these plan files or a workspace's. None if its output was made elsewhere."""
+    if isinstance(plans, Workspace):
+        plans = _planned(plans)
     files = {stage: _file(stage, plans) for stage in _parents() if stage not in UNTIMED}
     return {stage: float(path.read_text()) if path.exists() else None for stage, path in files.items()}
 
 
-def _planned() -> dict[str, Any]:
-    return {path.stem: read_json(path) for path in (DATA / "plan").glob("*.json")}
+def _planned(workspace: Workspace) -> dict[str, Any]:
+    return {path.stem: read_json(path) for path in workspace.folder("plan").glob("*.json")}
 
 
 @cache
