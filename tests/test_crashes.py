@@ -1,4 +1,7 @@
-"""Kills, a full disk and runs at once, with real DVC. KILLS sets the length of the drill."""
+"""Kills, a full disk and runs at once, with real DVC.
+
+KILLS sets the length of the drill, which sends SIGKILL and SIGINT by turns.
+"""
 
 import os
 import random
@@ -27,32 +30,42 @@ def whole_pipeline(folder, llama):
     )
 
 
+def heed_interrupts():
+    """A suite that runs in the background would hand down an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def results(workspace):
     return workspace.json("metrics.json"), (workspace.root / "data/train/seed-1.safetensors").read_bytes()
 
 
 def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_path, monkeypatch):
     monkeypatch.setenv("ONCE_CONCURRENCY", "5")
-    server.latency, unbroken, start = 0.03, whole_pipeline(tmp_path / "unbroken", llama), time.monotonic()
+    server.latency = 0.03
+    unbroken = whole_pipeline(tmp_path / "unbroken", llama)
+    start = time.monotonic()
     unbroken.dvc("repro")
-    seconds, requests, rng = time.monotonic() - start, len(server.billed), random.Random(0)
-    kills, trials = 0, count()
+    seconds = time.monotonic() - start
+    requests = len(server.billed)
+    rng = random.Random(0)
+    trials = count()
+    kills = 0
     while kills < KILLS:
         trial = next(trials)
         on_a_new_machine(monkeypatch, tmp_path / f"home {trial}")
-        workspace, billed = whole_pipeline(tmp_path / f"trial {trial}", llama), len(server.billed)
+        workspace = whole_pipeline(tmp_path / f"trial {trial}", llama)
+        billed = len(server.billed)
         moment = seconds * (kills + rng.random()) / KILLS
-        process, start = workspace.start("dvc", "repro", start_new_session=True), time.monotonic()
+        process = workspace.start("dvc", "repro", start_new_session=True, preexec_fn=heed_interrupts)
+        start = time.monotonic()
         with suppress(subprocess.TimeoutExpired):
             assert process.wait(moment) == 0
             seconds = time.monotonic() - start  # the machine is less busy than it was
             continue
         kills += 1
-        how = signal.SIGKILL if kills % 3 else signal.SIGINT
-        print(
-            f"{how.name} at {moment:.1f} s, in",
-            *re.findall(r"Running stage '(\w+)'", kill(process, how))[-1:],
-        )
+        how = signal.SIGKILL if kills % 2 else signal.SIGINT
+        output = kill(process, how)
+        print(f"{how.name} at {moment:.1f} s, in", *re.findall(r"Running stage '(\w+)'", output)[-1:])
         workspace.dvc("repro")
         assert results(workspace) == results(unbroken)
         assert len(server.billed) - billed <= requests + 5
@@ -91,7 +104,8 @@ def test_two_runs_at_once_share_their_replies_and_agree(server, llama, tmp_path)
 
 def test_a_resume_point_from_other_inputs_is_not_used(workspace, monkeypatch):
     expected = workspace.set(recipe="paper").run().scores()
-    steps, forward = [], Network.forward
+    steps = []
+    forward = Network.forward
 
     def crash(*arguments):
         if len(steps) == 4:
