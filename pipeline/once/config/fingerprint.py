@@ -31,6 +31,7 @@ IGNORED = {
     "once.storage.home",
     "once.storage.hub",
     "once.storage.locations",
+    "once.storage.pins",
     "once.workspace",
 }
 

@@ -31,7 +31,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def publish(finished: Path, output: Path) -> None:
-    """Give `output` the files of a resume point, with no second copy where both are on one disk."""
+    """Give `output` the visible files of `finished`: as hard links where both are on one disk."""
 
     def link(source: str, target: str) -> None:
         try:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from once.errors import OnceError
+from once.storage import pins
 from once.storage.hashing import digest
 from once.storage.home import remembered_digest
 
@@ -15,15 +16,25 @@ ALL_FILES = [*TEXT_FILES, "model*.safetensors", "model.safetensors.index.json"]
 
 
 def pin(name: str, revision: str | None) -> tuple[str, Path]:
-    """What identifies the model (a hub commit, or the hash of a folder's files), and where its config is."""
+    """What identifies the model (a hub commit, or the hash of a folder's files), and where its config is.
+
+    The hub is asked only about a model that the workspace's hub.lock does not hold. Nothing is recorded.
+    """
     if Path(name).is_dir():
         files = sorted(file for pattern in ALL_FILES for file in Path(name).glob(pattern))
         return digest({file.name: remembered_digest(file) for file in files}), Path(name)
     from huggingface_hub import hf_hub_download
 
+    commit = pins.lookup(name, revision)
     with _hub_errors(name):
-        folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+        folder = Path(hf_hub_download(name, "config.json", revision=commit or revision)).parent
     return folder.name, folder
+
+
+def lock(name: str, revision: str | None) -> None:
+    """Hold a hub model, or its branch or tag, to its present commit in all of the workspace's later runs."""
+    if not Path(name).is_dir() and not pins.is_commit(revision):
+        pins.record(name, revision, pins.lookup(name, revision) or pin(name, revision)[0])
 
 
 def fetch(name: str, pinned: str | None, files: list[str] = ALL_FILES) -> Path:
