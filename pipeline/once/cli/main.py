@@ -4,11 +4,12 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from once.cli import ablate, estimate, export, init, recommend, similar
+from once.cli import ablate, estimate, export, init, recommend, similar, upgrade
 from once.runtime.console import console
 
 COMMANDS = {
     "init": init,
+    "upgrade": upgrade,
     "estimate": estimate,
     "ablate": ablate,
     "recommend": recommend,

@@ -25,7 +25,7 @@ FILES = {
 
 
 def create(folder: Path) -> None:
-    """Other files in `folder` are neither changed nor committed."""
+    """Lay out a workspace and commit it. Other files in `folder` are neither changed nor committed."""
     git("--version")
     if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise OnceError(f"{folder} already has {', '.join(taken)}. Choose another folder.")
@@ -77,6 +77,12 @@ def keep_out_of_git(path: Path) -> None:
             file.write(b"\n" + rule + b"\n")
 
 
+def would_be_added(path: Path) -> bool:
+    """Whether `git add --all` would start to track this file."""
+    arguments = ["--literal-pathspecs", "ls-files", "--others", "--exclude-standard", "--", path.name]
+    return bool(git(*arguments, folder=path.parent, check=False))
+
+
 def identity(folder: Path = Path()) -> dict[str, str]:
     """The git settings that a commit needs: the user's, or stand-ins."""
     defaults = {"user.name": "once", "user.email": "once@localhost"}
@@ -89,5 +95,6 @@ def identity(folder: Path = Path()) -> dict[str, str]:
 def dvc(*arguments: str, folder: Path = Path(), **environment: str) -> "subprocess.CompletedProcess[bytes]":
     """Run this environment's DVC, whether or not the environment is active. Only its errors are shown."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    command, variables = [sys.executable, "-m", "dvc", *arguments], os.environ | environment | {"PATH": path}
+    command = [sys.executable, "-m", "dvc", *arguments]
+    variables = os.environ | environment | {"PATH": path}
     return subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.PIPE, check=False)
