@@ -21,7 +21,7 @@ def test_the_estimated_cache_is_the_real_one(workspace, llama):
 
 
 def test_a_long_local_run_is_announced(workspace, monkeypatch):
-    monkeypatch.setattr("once.genre.estimate.matmul_peak", lambda: 1e7)
+    monkeypatch.setattr("once.steps.durations.matmul_peak", lambda: 1e7)
     workspace.set(augment="all", llm="local")
     assert re.search(r"about [\d.]+ days with the local model", str(estimate()))
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pytest
 import yaml
 
 from workspace import Workspace, on_a_new_machine
@@ -44,3 +45,38 @@ def test_the_same_inputs_give_the_same_hashes_elsewhere(workspace, server, llama
         assert not any(
             secret.encode() in path.read_bytes() for secret in (str(tmp_path.parent), server.key, server.url)
         ), path
+
+
+def added(workspace):
+    """What `git add --all` takes besides params.yaml."""
+    workspace.shell("git", "add", "--all")
+    return set(workspace.shell("git", "diff", "--cached", "--name-only").splitlines()) - {"params.yaml"}
+
+
+@pytest.mark.parametrize("targets", [["data/raw"], ["data/raw/clicks.csv", "data/raw/items.csv"]])
+def test_dvc_add_tracks_raw_files_and_git_takes_only_their_pointers(workspace, targets):
+    workspace.with_own_tables().set(source="data/raw")
+    (workspace.root / "data/raw").mkdir()
+    for name in ("clicks.csv", "items.csv"):
+        (workspace.root / name).rename(workspace.root / "data/raw" / name)
+    (workspace.root / "data/notes.txt").touch()
+    workspace.run("plan", "ingest")
+    assert added(workspace) == set()
+    workspace.shell("dvc", "add", *targets)
+    assert added(workspace) - {"data/.gitignore"} == {f"{target}.dvc" for target in targets}
+
+
+def test_dvc_has_no_stage_to_add_to_the_ignore_file(workspace):
+    rules = (workspace.root / "data/.gitignore").read_text().splitlines()
+    assert [stage for stage in workspace.stages if f"/{stage}" not in rules] == []
+
+
+def test_raw_files_elsewhere_in_the_workspace_stay_out_of_git(workspace):
+    assert added(workspace.with_own_tables().run("plan")) == set()
+
+
+def test_a_password_is_neither_printed_nor_locked(workspace):
+    workspace.set(dataset="mind", source="http://reader:hunter2@127.0.0.1:9/mind")
+    output = workspace.shell("dvc", "repro", "plan", fails=True)
+    assert ".netrc" in output and "hunter2" not in output
+    assert not (workspace.root / "dvc.lock").exists()

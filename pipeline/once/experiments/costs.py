@@ -16,19 +16,13 @@ from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
 from once.errors import OnceError
 from once.genre.budget import CAP, DEFAULT_CAP
-from once.genre.estimate import (
-    TaskEstimate,
-    caching_seconds,
-    duration,
-    estimate_tasks,
-    local_seconds,
-    tuning_seconds,
-)
+from once.genre.estimate import TaskEstimate, estimate_tasks
 from once.genre.journal.database import open_journal
 from once.genre.journal.exports import read_replies
 from once.genre.journal.shared import import_missing
 from once.runtime.environment import setting
 from once.runtime.text_tables import terminal
+from once.steps.durations import caching_seconds, duration, local_seconds, tuning_seconds
 from once.steps.planning import make_plans
 from once.storage import hub
 from once.storage.hashing import digest
@@ -120,7 +114,7 @@ class CostEstimate:
         for name, task in estimates.items():
             self.tasks[name] = self.tasks.get(name, TaskEstimate()) + task
         if llm.backend == "local":
-            self.generating += local_seconds(llm, sum(task.local_tokens for task in estimates.values()))
+            self.generating += local_seconds(llm, sum(estimates.values(), TaskEstimate()))
         else:
             self.batch |= llm.batch
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from once.config import plans
 from once.config.base import Section
-from once.config.fingerprint import fingerprint
 from once.config.settings import Settings
 from once.dire.architecture import Architecture
 from once.errors import OnceError
 from once.steps.ingest_plan import ingest_plan, shown_dataset
+from once.steps.keys import stage_keys
 from once.steps.model_plans import model_plans
 from once.steps.task_plans import task_plans
 from once.storage import hub
@@ -21,6 +21,7 @@ PAGES = sorted(Path(__file__).parents[1].glob("report/pages/*"))
 
 
 def make_plans(settings: Settings) -> dict[str, Section]:
+    """Each stage's typed plan: the settings that shape its output, with hashes in place of locations."""
     dataset = settings.dataset
     revision, frozen, tuned = _split_encoder(settings)
     tokenize = plans.TokenizePlan(
@@ -46,16 +47,13 @@ def make_plans(settings: Settings) -> dict[str, Section]:
     }
 
 
-def plan_files(settings: Settings) -> dict[str, dict[str, Any]]:
-    """Each stage's settings, and the fingerprint of its code."""
-    return {
-        stage: {"settings": plan.model_dump(mode="json"), "code": fingerprint(f"once_stages.{stage}")}
-        for stage, plan in make_plans(settings).items()
-    }
+def plan_files(settings: Settings, root: Path = Path()) -> dict[str, dict[str, Any]]:
+    """Each stage's settings, and the fingerprint of its code. `root` is the workspace, with any plug-ins."""
+    return stage_keys(make_plans(settings), root)
 
 
 def _without_paths(settings: Settings) -> dict[str, Any]:
-    hidden = {"llm": {"source", "batch", "price"}, "encoder": {"depth"}}
+    hidden = {"llm": {"source", "batch", "price", "budget_usd"}, "encoder": {"depth"}}
     tree = settings.model_dump(mode="json", exclude=hidden)
     tree["dataset"] = shown_dataset(settings)
     tree["encoder"]["glove"] = bool(settings.encoder.glove)
@@ -75,7 +73,9 @@ def _split_encoder(settings: Settings) -> tuple[str | None, int, int]:
     """The encoder's revision, and how many of its layers are frozen and tuned."""
     if settings.encoder.model is None:
         return None, 0, 0
-    revision, depth, layers = settings.encoder.revision, settings.encoder.depth, settings.tune.layers
+    revision = settings.encoder.revision
+    depth = settings.encoder.depth
+    layers = settings.tune.layers
     if revision is None or depth is None:
         revision, architecture = _inspect(settings.encoder.model, revision)
         depth = architecture.depth

@@ -14,7 +14,7 @@ from once.storage.locations import locate_model
 from once.workspace.paths import LEDGER, plan_file
 
 
-def start_run(settings: Settings) -> None:
+def keep_settings(settings: Settings) -> None:
     _file("spent").unlink(missing_ok=True)
     with atomic(_file("settings")) as scratch:
         scratch.write_bytes(settings.model_dump_json().encode())

@@ -1,0 +1,69 @@
+"""The `plan` stage: check the workspace and its params, and write one plan file for each stage."""
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from once.config.params import read_params, resolve
+from once.config.settings import Settings
+from once.errors import OnceError
+from once.genre.ledger import start_run
+from once.steps.planning import plan_files
+from once.steps.run import keep_settings
+from once.storage import hub
+from once.storage.disk import write_json
+from once.storage.locations import locate_model
+from once.workspace.paths import Workspace
+from once.workspace.repository import keep_out_of_git, would_be_added
+from once.workspace.upgrade import require_current
+
+logger = logging.getLogger(__name__)
+
+URL_WITH_LOGIN = re.compile(r"[a-z]://[^/\s]*@", re.IGNORECASE)
+
+
+def plan(workspace: Workspace) -> None:
+    """Plan a `dvc repro`. The user's hub models are pinned, and their raw files kept out of git."""
+    require_current(workspace)
+    settings = read_settings(workspace)
+    for name, revision in hub_models(settings):
+        hub.lock(locate_model(name), revision)
+    write_plans(workspace, settings)
+    _protect_raw_files(workspace, settings)
+
+
+def write_plans(workspace: Workspace, settings: Settings) -> None:
+    files = plan_files(settings, workspace.root)
+    start_run(workspace)
+    keep_settings(settings)
+    with workspace.output("plan") as folder:
+        for stage, content in files.items():
+            write_json(folder / workspace.plan_file(stage).name, content)
+
+
+def read_settings(workspace: Workspace) -> Settings:
+    """The workspace's settings. A secret is refused, since DVC copies all of params.yaml into dvc.lock."""
+    params = read_params(workspace.params)
+    if URL_WITH_LOGIN.search(str(params)):
+        raise OnceError(
+            "params.yaml has a URL with a user name or a password, which would reach git and dvc.lock. "
+            "Take them out of the URL, and put them in ~/.netrc: machine HOST login USER password PASSWORD"
+        )
+    return resolve(params)
+
+
+def hub_models(settings: Settings) -> Iterator[tuple[str, str | None]]:
+    """The name and the requested revision of each pretrained model that a run uses."""
+    if settings.encoder.model:
+        yield settings.encoder.model, settings.encoder.revision
+    if settings.llm.backend == "local" and settings.augment.tasks:
+        yield settings.llm.model, settings.llm.revision
+
+
+def _protect_raw_files(workspace: Workspace, settings: Settings) -> None:
+    root = workspace.root.resolve()
+    for path in settings.dataset.files().values():
+        if isinstance(path, Path) and path.resolve().is_relative_to(root) and would_be_added(path):
+            keep_out_of_git(path)
+            logger.info("git now ignores the raw file %s. To share it: dvc add, or git add --force.", path)
