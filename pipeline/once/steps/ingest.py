@@ -1,5 +1,7 @@
 """The `ingest` stage: a data set's raw files → the tables that all later stages read."""
 
+from pathlib import Path
+
 from once.config.datasets import Dataset, IngestPlan, LogDataset
 from once.config.params import load_settings
 from once.data.events import Events
@@ -8,17 +10,16 @@ from once.data.tables import Notes, Tables
 from once.data.timeline import split_timeline
 from once.errors import OnceError
 from once.steps.ingest_plan import dataset_plan
-from once.storage.disk import write_json
+from once.storage.disk import read_json, write_json
 from once.workspace.paths import Workspace
 
 
 def ingest(workspace: Workspace) -> None:
     dataset = planned_dataset(workspace)
-    tables, notes = read_dataset(dataset)
-    statistics = tables.statistics(history=dataset.kept_clicks)
     with workspace.output("ingest") as folder:
-        tables.write(folder)
-        write_json(folder / "statistics.json", statistics | {"reading": notes, "protocol": dataset.protocol})
+        write_tables(dataset, folder)
+    statistics = read_json(workspace.folder("ingest") / "statistics.json")
+    notes = statistics.pop("reading")
 
     paper = dataset.published_statistics()
     print(f"{'':30}{'here':>14}{'Table 1' if paper else '':>14}")
@@ -27,6 +28,14 @@ def ingest(workspace: Workspace) -> None:
             print(f"{name}: {value}")
         else:
             print(f"{name:30}{value!s:>14}{paper.get(name, ''):>14}")
+
+
+def write_tables(dataset: Dataset, folder: Path) -> None:
+    """Write all of the stage's files into `folder`."""
+    tables, notes = read_dataset(dataset)
+    tables.write(folder)
+    figures = tables.statistics(history=dataset.kept_clicks)
+    write_json(folder / "statistics.json", figures | {"reading": notes, "protocol": dataset.protocol})
 
 
 def planned_dataset(workspace: Workspace) -> Dataset:
