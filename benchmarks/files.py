@@ -19,7 +19,7 @@ def blocks(total: int) -> Iterator[np.ndarray]:
 
 
 def write_mind(folder: Path, impressions: int) -> Path:
-    """37 candidates and 33 clicks to an impression, and news rows of 800 bytes, as in MIND."""
+    """37 candidates to an impression, one history of 33 clicks to a user, and news rows of 800 bytes."""
     items = min(104_000, round(impressions * 65 / 230))
     ids = pl.Series([f"N{n}" for n in range(items)])
     marked, words = pl.concat([ids + "-0", ids + "-1"]), np.array(SAMPLE_NEWS.read_text("utf-8").split())
@@ -33,17 +33,19 @@ def write_mind(folder: Path, impressions: int) -> Path:
             " "
         )
 
+    histories = joined(ids, rng.geometric(1 / 34, impressions // 3) - 1, 0)
     for split, share in (("train", 0.7), ("dev", 0.3)):
         (folder / split).mkdir()
         (folder / split / "news.tsv").write_text(news)
         with (folder / split / "behaviors.tsv").open("wb") as file:
             for rows in blocks(round(share * impressions)):
                 seconds = pl.Series(1_573_257_600 + rng.integers(0, 6 * 86400, len(rows)))
+                users = rng.integers(0, len(histories), len(rows))
                 table = {
                     "id": rows + 1,
-                    "user": "U" + pl.Series(rng.integers(0, impressions // 3, len(rows))).cast(pl.String),
+                    "user": "U" + pl.Series(users).cast(pl.String),
                     "time": pl.from_epoch(seconds).dt.strftime("%-m/%-d/%Y %-I:%M:%S %p"),
-                    "history": joined(ids, rng.geometric(1 / 34, len(rows)) - 1, 0),
+                    "history": histories.gather(users),
                     "candidates": joined(marked, 1 + rng.geometric(1 / 36.4, len(rows)), 0.04),
                 }
                 pl.DataFrame(table).write_csv(file, separator="\t", include_header=False, quote_style="never")
@@ -81,15 +83,18 @@ def write_goodreads(folder: Path, lines: int) -> Path:
 
 
 def write_tables(folder: Path, ratings: int) -> Path:
-    """150 ratings to a user, as in MovieLens."""
-    pl.DataFrame(
-        {"movieId": range(60_000), "title": [f'Film, number "{n}"' for n in range(60_000)]}
-    ).write_csv(folder / "movies.csv")
-    table = {
-        "userId": np.arange(ratings) // 150,
-        "movieId": popular(60_000, ratings),
-        "rating": rng.integers(1, 11, ratings) / 2,
-        "timestamp": rng.integers(8 * 10**8, 17 * 10**8, ratings),
-    }
-    pl.DataFrame(table).write_csv(folder / "ratings.csv")
-    return folder / "ratings.csv"
+    """150 ratings to a user on average and tens of thousands at most, as in MovieLens, in no order."""
+    films = 60_000
+    titles = [f'Film, number "{n}"' for n in range(films)]
+    pl.DataFrame({"movieId": range(films), "title": titles}).write_csv(folder / "movies.csv")
+    activity = np.cumsum(rng.lognormal(sigma=1.3, size=max(ratings // 150, 1)))
+    with (path := folder / "ratings.csv").open("wb") as file:
+        for rows in blocks(ratings):
+            table = {
+                "userId": np.searchsorted(activity, activity[-1] * rng.random(len(rows))),
+                "movieId": popular(films, len(rows)),
+                "rating": rng.integers(1, 11, len(rows)) / 2,
+                "timestamp": rng.integers(8 * 10**8, 17 * 10**8, len(rows)),
+            }
+            pl.DataFrame(table).write_csv(file, include_header=bool(rows[0] == 0))
+    return path

@@ -1,6 +1,6 @@
 """`ingest` on generated files of real shape, beside a plain Python loop that only parses them.
 
-python -m benchmarks.ingest mind 230000 | goodreads 20000000 | tables 2000000
+python -m benchmarks.ingest mind 230000 | goodreads 20000000 | tables 25000000
 """
 
 import argparse

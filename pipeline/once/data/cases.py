@@ -74,7 +74,7 @@ def impression_cases(log: pl.DataFrame, negatives: int) -> tuple[pl.DataFrame, i
         "shown": pl.Series(shown.to_arrow()),
         "labels": pl.Series(rows.with_values(clicked.astype(np.int8)).to_arrow()),
     }
-    unused = log.height - int(log["liked"].sum()) - len(np.unique(rows.values[~clicked]))
+    unused = log.height - int(log["liked"].sum()) - pl.Series(rows.values[~clicked]).n_unique()
     return _cases(log, groups["first"].to_numpy(), shown.where(clicked), lists), unused
 
 

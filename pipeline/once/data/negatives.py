@@ -9,10 +9,10 @@ BLOCK_ROWS = 200_000
 
 
 class Touched:
-    """The (user, item) pairs of a log."""
+    """The set of (user, item) pairs in a log, which answers many look-ups at once."""
 
     def __init__(self, users: Array, items: Array) -> None:
-        self._keys = np.unique(np.append(pair_keys(users, items), np.iinfo(np.int64).max))
+        self._keys = np.sort(np.append(pair_keys(users, items), np.iinfo(np.int64).max))
 
     def has(self, users: Array, items: Array) -> Array:
         keys = pair_keys(users, items)

@@ -9,6 +9,7 @@ from once.data.tables import (
     CASES,
     INTERACTIONS,
     Manifest,
+    Split,
     Tables,
     conform,
     summarize_periods,
@@ -19,45 +20,38 @@ from once.errors import OnceError
 BLOCK = 100_000  # impressions
 
 
-def stated_tables(items: pl.DataFrame, users: pl.DataFrame, impressions: pl.DataFrame) -> Tables:
+def stated_tables(
+    items: pl.DataFrame, users: pl.DataFrame, histories: pl.Series, impressions: pl.DataFrame
+) -> Tables:
     """Tables in which a user has a run of rows for each distinct history, and then a row for each click.
 
-    `impressions` has split, case_id, user, time, history, shown and labels.
+    `impressions` has split, case_id, user, time, shown, labels, and `history`: a row of `histories`.
     """
-    impressions = impressions.with_columns(targets=_clicked(impressions)).with_row_index("case")
-    histories = impressions.select("case", "user", "time", key=pl.col("history").hash())
-    histories = histories.sort("user", "time", "case").with_columns(
-        first=pl.col("case").first().over("user", "key")
-    )
-    stated = impressions.select("case", "user", item="history", split=pl.lit("train"))
-    clicks = impressions.select(
-        "user", "time", pl.col("split").cast(pl.String), item="targets", impression="case_id"
-    )
-    runs = pl.concat(
-        [
-            stated[histories.filter(pl.col("case") == pl.col("first"))["case"]],
-            clicks.filter(pl.col("item").list.len() > 0).sort("time", maintain_order=True),
-        ],
-        how="diagonal",
-    )
-    order = np.argsort(runs["user"].to_numpy(), kind="stable")
-
+    impressions = impressions.with_columns(targets=_clicked(impressions))
     length = pl.col("item").list.len().cast(pl.Int64)
-    spans = runs.select(first="case", length=length)[order].with_columns(end=pl.col("length").cum_sum())
-    spans = histories.join(spans, on="first").sort("case")
-    cases = impressions.with_columns(start=spans["end"] - spans["length"], end=spans["end"], tied=False)
-    cases = cases.select(conform(CASES))
+    stated = impressions.select("user", "time", "history").sort("user", "time", maintain_order=True)
+    stated = stated.drop("time").unique(maintain_order=True).with_columns(split=pl.lit("train", Split))
+    clicks = impressions.select("user", "time", "split", item="targets", impression="case_id")
+    clicks = clicks.filter(length > 0).sort("time", maintain_order=True)
+    runs = pl.concat([stated, clicks], how="diagonal")
+    lists = pl.concat([histories, runs["item"].slice(stated.height)])
+    rows = pl.coalesce("history", pl.int_range(pl.len()) - stated.height + len(histories))
+    runs = runs.with_columns(item=rows).sort("user", maintain_order=True)
+    runs = runs.with_columns(item=lists.gather(runs["item"]), positive=True)
+
+    spans = runs.select("user", "history", start=length.cum_sum() - length, end=length.cum_sum())
+    spans = impressions.select("user", "history").join(spans, on=["user", "history"], maintain_order="left")
+    cases = impressions.with_columns(spans["start"], spans["end"], tied=False).select(conform(CASES))
     if split := unrankable_split(cases, SPLITS[:3]):
         raise OnceError(
             f"The {split} split has no impression with both a positive and a negative. "
             "There is too little data, or all of it has one label."
         )
 
-    runs = runs.with_columns(positive=True)[order].filter(length > 0)
     return Tables(
         items=items,
         users=users,
-        interactions=runs.lazy().explode("item").select(conform(INTERACTIONS)),
+        interactions=runs.lazy().explode("item").drop_nulls("item").select(conform(INTERACTIONS)),
         cases=cases,
         manifest=Manifest(kind="impressions", split="given", stated_histories=True, repeats=False),
         periods=summarize_periods(
@@ -69,9 +63,12 @@ def stated_tables(items: pl.DataFrame, users: pl.DataFrame, impressions: pl.Data
 
 def _clicked(impressions: pl.DataFrame) -> pl.Series:
     """Each impression's clicked items, a block at a time so that no list column is copied whole."""
-    clicked = pl.col("labels").list.eval((pl.element() == 1).arg_true())
-    targets = pl.col("shown").list.gather(clicked.fill_null([]))
-    return pl.concat(block.select(targets).to_series() for block in impressions.iter_slices(BLOCK))
+    blocks = []
+    for block in impressions.select("shown", "labels").iter_slices(BLOCK):
+        labelled = block.with_columns(pl.when(pl.col("labels").is_not_null()).then("shown")).to_arrow()
+        shown, labels = (Ragged.from_arrow(labelled[name]) for name in ("shown", "labels"))
+        blocks.append(shown.where(labels.values == 1))
+    return pl.Series(Ragged.stack(blocks).to_arrow())
 
 
 def labelled_candidates(positives: Ragged, negatives: Ragged) -> dict[str, pl.Series]:

@@ -99,6 +99,11 @@ def unrankable_split(cases: pl.DataFrame, splits: tuple[str, ...]) -> str | None
     return next((split for split in splits if split not in rankable["split"]), None)
 
 
+def comparable_times(times: pl.Series) -> pl.Series:
+    """Dates of any unit or zone as microseconds in UTC. Numbers stay as they are."""
+    return times.dt.epoch("us").cast(pl.Datetime("us")) if times.dtype.is_temporal() else times
+
+
 def numbered(names: pl.Expr, ids: pl.Enum) -> pl.Expr:
     """Each name's row among `ids`, or null where it has none."""
     return names.cast(ids, strict=False).to_physical().cast(pl.Int32)

@@ -17,6 +17,7 @@ from once.data.tables import (
     Manifest,
     Notes,
     Tables,
+    comparable_times,
     conform,
     numbered,
     summarize_periods,
@@ -87,13 +88,10 @@ def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
 
 def _numbered_events(events: pl.DataFrame, user_ids: pl.Series) -> pl.DataFrame:
     """The events with users as numbers, dates in UTC microseconds, and an `impression` column."""
-    time = pl.col("time")
-    if events["time"].dtype.is_temporal():
-        time = time.dt.epoch("us").cast(pl.Datetime("us"))
     return events.select(
         "line",
         pl.col("item").cast(pl.Int32),
-        time,
+        comparable_times(events["time"]),
         "liked",
         user=numbered(pl.col("user_id"), pl.Enum(user_ids)),
         impression="impression" if "impression" in events.columns else pl.lit(None, pl.Categorical),

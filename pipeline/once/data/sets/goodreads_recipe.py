@@ -44,7 +44,7 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
         pl.DataFrame(
             {
                 "case_id": users["user_id"],
-                "history": users["history"],
+                "history": np.arange(users.height),
                 **labelled_candidates(*(_tenths(rows, *cut) for rows in (positives, negatives))),
             }
         )
@@ -58,7 +58,7 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
         "rated_3": log.filter(rating=3).height,
         "negatives_without_a_positive": impressions.filter(unclicked)["labels"].list.len().sum(),
     }
-    return stated_tables(items, users, impressions.filter(~unclicked)), notes
+    return stated_tables(items, users, users["history"], impressions.filter(~unclicked)), notes
 
 
 def _from_raw(
