@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 
+from once.errors import OnceError
 from workspace import Workspace, on_a_new_machine
 
 
@@ -73,6 +74,15 @@ def test_dvc_has_no_stage_to_add_to_the_ignore_file(workspace):
 
 def test_raw_files_elsewhere_in_the_workspace_stay_out_of_git(workspace):
     assert added(workspace.with_own_tables().run("plan")) == set()
+
+
+@pytest.mark.parametrize(
+    "url", ["hunter2@127.0.0.1:9", "me:a/hunter2@127.0.0.1:9", "127.0.0.1:9?key=hunter2"]
+)
+def test_a_secret_in_any_url_is_refused(workspace, url):
+    with pytest.raises(OnceError, match="netrc") as refusal:
+        workspace.set(llm="release").override(llm={"source": f"http://{url}"}).run("plan")
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_a_password_is_neither_printed_nor_locked(workspace):

@@ -20,7 +20,8 @@ from once.workspace.upgrade import require_current
 
 logger = logging.getLogger(__name__)
 
-URL_WITH_LOGIN = re.compile(r"[a-z]://[^/\s]*@", re.IGNORECASE)
+# user@host, user:password@host, or a query such as ?token=
+URL_WITH_SECRET = re.compile(r"\w://([^/\s]*@|[^/\s]*:\S*@|\S*\?)")
 
 
 def plan(workspace: Workspace) -> None:
@@ -45,10 +46,10 @@ def write_plans(workspace: Workspace, settings: Settings) -> None:
 def read_settings(workspace: Workspace) -> Settings:
     """The workspace's settings. A secret is refused, since DVC copies all of params.yaml into dvc.lock."""
     params = read_params(workspace.params)
-    if URL_WITH_LOGIN.search(str(params)):
+    if URL_WITH_SECRET.search(str(params)):
         raise OnceError(
-            "params.yaml has a URL with a user name or a password, which would reach git and dvc.lock. "
-            "Take them out of the URL, and put them in ~/.netrc: machine HOST login USER password PASSWORD"
+            "params.yaml has a URL with a login or a query, whose secret would reach git and dvc.lock. "
+            "Take it out of the URL. A login goes in ~/.netrc: machine HOST login USER password PASSWORD"
         )
     return resolve(params)
 
