@@ -3,6 +3,7 @@ import re
 
 from once.config.params import resolve
 from once.dire.concator import load_tokenizer
+from once.experiments import costs
 from once.experiments.costs import estimate
 from once.genre.estimate import TYPICAL_PROFILE
 from once.genre.payloads import payload
@@ -10,11 +11,41 @@ from once.genre.tasks.jobs import make_job
 from once.steps.ingest import read_dataset
 from once.steps.planning import make_plans
 from once.storage import hub
+from once.workspace.paths import Workspace
+
+
+def estimated(workspace):
+    return str(estimate(Workspace(workspace.root)))
+
+
+def files(workspace):
+    return {path: path.read_bytes() for path in workspace.root.rglob("*") if path.is_file()}
+
+
+def test_an_estimate_changes_nothing_and_ingests_only_other_data(workspace, monkeypatch):
+    ingested = []
+    write_tables = costs.write_tables
+    monkeypatch.setattr(costs, "write_tables", lambda *given: ingested.append(1) or write_tables(*given))
+
+    def check(*, ingests):
+        before = files(workspace)
+        ingested.clear()
+        assert re.search(r"Device: the CPU.*summarize +96 +96", estimated(workspace), re.DOTALL)
+        assert files(workspace) == before and len(ingested) == ingests
+
+    workspace.set(augment="cs")
+    check(ingests=1)
+    workspace.dvc("repro", "ingest")
+    check(ingests=0)
+    workspace.override(dataset={"history": 3})
+    check(ingests=1)
+    workspace.run("plan")  # now the plan is current, but the tables are not
+    check(ingests=1)
 
 
 def test_the_estimated_cache_is_the_real_one(workspace, llama):
     workspace.set(encoder=llama).run("plan", "ingest", "summarize", "tokenize", "cache")
-    printed = workspace.shell("once", "estimate")
+    printed = workspace.shell("python", "-m", "once", "estimate")
     tokens = int(re.search(r"cache: ([\d,]+) tokens", printed)[1].replace(",", ""))
     assert tokens == sum(workspace.json("data/cache/manifest.json")["shard_nodes"])
     assert "GENRE: no requests" in printed and "an epoch" in printed
@@ -23,7 +54,7 @@ def test_the_estimated_cache_is_the_real_one(workspace, llama):
 def test_a_long_local_run_is_announced(workspace, monkeypatch):
     monkeypatch.setattr("once.steps.durations.matmul_peak", lambda: 1e7)
     workspace.set(augment="all", llm="local")
-    assert re.search(r"about [\d.]+ days with the local model", str(estimate()))
+    assert re.search(r"about [\d.]+ days with the local model", estimated(workspace))
 
 
 def test_prompts_take_at_most_half_of_the_authors_tokens(real_data):

@@ -1,6 +1,7 @@
-"""Estimate the requests, tokens, dollars, disk and time for params.yaml. Spends nothing."""
+"""Estimate the requests, tokens, dollars, disk and time for params.yaml. Spends and changes nothing."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -9,5 +10,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run() -> None:
     from once.experiments.costs import estimate
+    from once.workspace.paths import Workspace
 
-    print(estimate())
+    print(estimate(Workspace(Path())))

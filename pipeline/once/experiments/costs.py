@@ -1,66 +1,99 @@
 """What one run, or many that share their work, will cost. Nothing here spends."""
 
-from dataclasses import astuple, dataclass, field
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from once.arrays.ragged import Ragged
 from once.config.llm import TaskPlan
-from once.config.params import load_settings
 from once.config.settings import Settings
 from once.config.training import TrainPlan
 from once.dire.architecture import Architecture
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
-from once.errors import OnceError
 from once.genre.budget import CAP, DEFAULT_CAP
 from once.genre.estimate import TaskEstimate, estimate_tasks
 from once.genre.journal.database import open_journal
 from once.genre.journal.exports import read_replies
 from once.genre.journal.shared import import_missing
+from once.runtime.device import Compute
 from once.runtime.environment import setting
 from once.runtime.text_tables import terminal
 from once.steps.durations import caching_seconds, duration, local_seconds, tuning_seconds
-from once.steps.planning import make_plans
+from once.steps.ingest import write_tables
+from once.steps.plan import read_settings
+from once.steps.planning import make_plans, plan_files
 from once.storage import hub
+from once.storage.disk import read_json
 from once.storage.hashing import digest
 from once.storage.locations import locate_model
-from once.workspace import repository
-from once.workspace.paths import INGEST, REPLIES, TASKS
+from once.workspace.dvc_internals import matches_lock
+from once.workspace.paths import TASKS, Workspace
+from once.workspace.repository import require_workspace
 
 DESCRIPTION_TOKENS = 30  # that the summarizer typically adds to an item
 
 
-def estimate() -> "CostEstimate":
-    repository.require_workspace()
-    if repository.dvc("repro", "--quiet", "ingest").returncode:
-        raise OnceError("There is no estimate, since `dvc repro ingest` failed.")
-    bill = CostEstimate()
-    bill.add(load_settings(), INGEST)
-    return bill
+def estimate(workspace: Workspace) -> "CostEstimate":
+    """What the workspace's params.yaml will cost. Nothing in the workspace changes."""
+    require_workspace()
+    settings = read_settings(workspace)
+    costs = CostEstimate(workspace)
+    with ingested(workspace, settings) as folder:
+        costs.add(settings, folder)
+    return costs
+
+
+@contextmanager
+def ingested(workspace: Workspace, settings: Settings) -> Iterator[Path]:
+    """A folder with the data set's tables: the workspace's own if they are current, else a scratch one."""
+    if _is_ingested(workspace, settings):
+        yield workspace.folder("ingest")
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        write_tables(settings.dataset, Path(scratch))
+        yield Path(scratch)
+
+
+def _is_ingested(workspace: Workspace, settings: Settings) -> bool:
+    """Whether dvc.lock says that data/ingest came from the plan that these settings have."""
+    plan = workspace.plan_file("ingest")
+    return (
+        plan.exists()
+        and read_json(plan) == plan_files(settings, workspace.root)["ingest"]
+        and matches_lock(workspace.root, "ingest")
+    )
 
 
 @dataclass
 class CostEstimate:
-    """A request or a cache that several runs need counts once."""
+    """The requests, dollars, disk and time that one or more runs will take; `str` gives them as a report.
 
+    A request or a cache that several runs need counts once.
+    """
+
+    workspace: Workspace = field(default_factory=lambda: Workspace(Path()))
     tasks: dict[str, TaskEstimate] = field(default_factory=dict)
     batch: bool = False
-    generating: float = 0.0  # seconds
+    generating_seconds: float = 0.0
     cache_bytes: int = 0
-    caching: float = 0.0
-    first_epochs: float = 0.0
-    all_epochs: float = 0.0
-    _nodes: dict[str, int] = field(default_factory=dict)  # of each cache
-    _counted: set[str] = field(default_factory=set)  # requests, and whole sets of them
+    caching_seconds: float = 0.0
+    epoch_seconds: float = 0.0  # one epoch of each run
+    training_seconds: float = 0.0  # every epoch of every seed
+    _cache_tokens: dict[str, int] = field(default_factory=dict)  # by each cache's key
+    _counted: set[str] = field(default_factory=set)  # the keys of requests, and of whole sets of them
 
     @property
     def total(self) -> TaskEstimate:
         return sum(self.tasks.values(), TaskEstimate())
 
     def add(self, settings: Settings, ingest: Path) -> None:
+        """Count one more run, whose data set's tables are in the folder `ingest`."""
         plans = make_plans(settings)
         tasks = {name: plan for name in TASKS if isinstance(plan := plans[name], TaskPlan)}
         if settings.llm.backend != "release" and settings.augment.tasks:
@@ -72,69 +105,83 @@ class CostEstimate:
             self._add_encoder(settings, train, ingest, cache)
 
     def __str__(self) -> str:
-        lines, total = ["GENRE: no requests, $0."], self.total
-        if self.tasks:
-            rows = [
-                [name, *(f"{count:,}" for count in astuple(task)[:4]), f"{task.usd:,.4f}"]
-                for name, task in (self.tasks | {"total": total}).items()
+        device = f"Device: {Compute.choose().device_name}."
+        return "\n".join([device, *self._describe_requests(), *self._describe_encoder()])
+
+    def _describe_requests(self) -> Iterator[str]:
+        if not self.tasks:
+            yield "GENRE: no requests, $0."
+            return
+        rows = [
+            [
+                name,
+                *(
+                    f"{count:,}"
+                    for count in (task.rows, task.requests, task.input_tokens, task.output_tokens)
+                ),
+                f"{task.usd:,.4f}",
             ]
-            cap = setting(CAP, DEFAULT_CAP, least=0)
-            lines = [
-                terminal(["stage", "rows", "requests", "input tokens", "output tokens", "dollars"], rows),
-                "Requests leave out repeats, and the replies that are kept already.",
-                f"GENRE: {'above' if total.usd > cap else 'within'} the cap of ${cap:g}, which {CAP} sets.",
-            ]
-        if self.generating:
-            lines.append(f"GENRE: about {duration(self.generating)} with the local model on this machine.")
-        if not self._nodes:
-            return "\n".join([*lines, "DIRE: off, so there is no cache."])
-        several = f" in {len(self._nodes)} caches" * (len(self._nodes) > 1)
-        lines.append(
-            f"cache: {sum(self._nodes.values()):,} tokens{several}, {self.cache_bytes / 1e9:.3f} GB on disk, "
-            f"about {duration(self.caching)} from scratch."
+            for name, task in (self.tasks | {"total": self.total}).items()
+        ]
+        yield terminal(["stage", "rows", "requests", "input tokens", "output tokens", "dollars"], rows)
+        yield "Requests leave out repeats, and the replies that are kept already."
+        cap = setting(CAP, DEFAULT_CAP, least=0)
+        yield f"GENRE: {'above' if self.total.usd > cap else 'within'} the cap of ${cap:g}, which {CAP} sets."
+        if self.generating_seconds:
+            yield f"GENRE: about {duration(self.generating_seconds)} with the local model on this machine."
+
+    def _describe_encoder(self) -> Iterator[str]:
+        if not self._cache_tokens:
+            yield "DIRE: off, so there is no cache."
+            return
+        several = f" in {len(self._cache_tokens)} caches" if len(self._cache_tokens) > 1 else ""
+        yield (
+            f"cache: {sum(self._cache_tokens.values()):,} tokens{several}, {self.cache_bytes / 1e9:.3f} GB "
+            f"on disk, about {duration(self.caching_seconds)} from scratch."
         )
-        if self.all_epochs:
-            lines.append(
-                f"train: the tuned layers take about {duration(self.first_epochs)} an epoch, and "
-                f"{duration(self.all_epochs)} if no seed stops early."
+        if self.training_seconds:
+            yield (
+                f"train: the tuned layers take about {duration(self.epoch_seconds)} an epoch, and "
+                f"{duration(self.training_seconds)} if no seed stops early."
             )
-        return "\n".join(lines)
 
     def _add_requests(self, settings: Settings, plans: dict[str, TaskPlan], ingest: Path, data: str) -> None:
-        llm, key = settings.llm, digest(data, [plan.model_dump_json() for plan in plans.values()])
+        llm = settings.llm
+        key = digest(data, [plan.model_dump_json() for plan in plans.values()])
         if key in self._counted or llm.backend == "release":
             return
         items, users = (pl.read_parquet(ingest / f"{name}.parquet") for name in ("items", "users"))
         with open_journal() as journal:
             if not self._counted:
-                journal.add(read_replies(REPLIES).values())
+                journal.add(read_replies(self.workspace.folder("replies")).values())
                 import_missing(journal)
             estimates = estimate_tasks(plans, llm, journal, items, users, self._counted)
         self._counted.add(key)
         for name, task in estimates.items():
             self.tasks[name] = self.tasks.get(name, TaskEstimate()) + task
         if llm.backend == "local":
-            self.generating += local_seconds(llm, sum(estimates.values(), TaskEstimate()))
+            self.generating_seconds += local_seconds(llm, sum(estimates.values(), TaskEstimate()))
         else:
             self.batch |= llm.batch
 
     def _add_encoder(self, settings: Settings, plan: TrainPlan, ingest: Path, cache: str) -> None:
         folder = hub.fetch(locate_model(str(settings.encoder.model)), plan.revision, hub.TEXT_FILES)
-        model, items = Architecture.read(folder), pl.read_parquet(ingest / "items.parquet")
-        if cache not in self._nodes:
+        model = Architecture.read(folder)
+        items = pl.read_parquet(ingest / "items.parquet")
+        if cache not in self._cache_tokens:
             tokens = tokenize(items, load_tokenizer(folder), plan.text).to_arrow()["tokens"]
             nodes = len(Trie.build(Ragged.from_arrow(tokens), causal=model.family.causal).tokens)
             if "cs" in settings.augment.tasks and settings.summary_field == "description":
                 nodes += items.height * min(DESCRIPTION_TOKENS, settings.fields["description"])
-            self._nodes[cache] = nodes
+            self._cache_tokens[cache] = nodes
             self.cache_bytes += nodes * model.width * (4 if plan.cache.exact else 2)
-            self.caching += caching_seconds(nodes, plan.cache.frozen_layers, model)
+            self.caching_seconds += caching_seconds(nodes, plan.cache.frozen_layers, model)
         if plan.tuned_layers:
             # Reading an item for validation costs under half as much as learning from it.
-            encoded = (_items_in_an_epoch(plan, ingest) / items.height + 0.4) * self._nodes[cache]
+            encoded = (_items_in_an_epoch(plan, ingest) / items.height + 0.4) * self._cache_tokens[cache]
             epoch = tuning_seconds(round(encoded), plan.tuned_layers, model, lora=plan.lora)
-            self.first_epochs += epoch
-            self.all_epochs += epoch * plan.epochs * len(plan.seeds)
+            self.epoch_seconds += epoch
+            self.training_seconds += epoch * plan.epochs * len(plan.seeds)
 
 
 def _items_in_an_epoch(plan: TrainPlan, ingest: Path) -> int:

@@ -3,6 +3,7 @@
 DVC is imported inside each function, since it takes a second to load.
 """
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,6 +54,25 @@ def locked_files(lock: bytes, stage: str, kind: str = "outs") -> dict[str, dict[
     """What a dvc.lock records of a stage's `outs` or `deps`, by path: `md5`, `size` and so on."""
     stages = (yaml.load(lock, yaml.CSafeLoader) or {}).get("stages", {})
     return {entry["path"]: entry for entry in stages.get(stage, {}).get(kind, [])}
+
+
+def matches_lock(root: Path, stage: str) -> bool:
+    """Whether a stage's inputs and outputs are those that dvc.lock records. Unlike DVC, it writes nothing."""
+    if not (root / "dvc.lock").exists():
+        return False
+    lock = (root / "dvc.lock").read_bytes()
+    files = locked_files(lock, stage, "deps") | locked_files(lock, stage, "outs")
+    return bool(files) and all(_md5(root / path) == entry["md5"] for path, entry in files.items())
+
+
+def _md5(path: Path) -> str:
+    """DVC's hash of a file or a folder."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "md5").hexdigest()
+    files = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
+    listing = [{"md5": _md5(files[name]), "relpath": name} for name in sorted(files)]
+    return f"{hashlib.md5(json.dumps(listing).encode()).hexdigest()}.dir"
 
 
 def share_cache(root: Path, clone: Path) -> None:
