@@ -1,4 +1,4 @@
-"""Work shared among the processes of torch.distributed. One process alone does the plain thing."""
+"""Sharing work among the processes (ranks) of torch.distributed. Each function also works with just one."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 from once.arrays.ragged import Array
 from once.runtime.device import Compute
 
-PATIENCE = timedelta(days=1)  # the first rank may wait for another run; it is torchrun that notices a death
+TIMEOUT = timedelta(days=1)  # the first rank may wait long for another run, and torchrun notices a dead rank
 Job = TypeVar("Job")
 
 
@@ -22,7 +22,7 @@ def joined() -> Iterator[None]:
     """Join the group that torchrun describes, on this process's own GPU if there are any."""
     if cuda := Compute.choose().device.type == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if cuda else "gloo", timeout=PATIENCE)
+    distributed.init_process_group("nccl" if cuda else "gloo", timeout=TIMEOUT)
     yield
     wait()
     distributed.destroy_process_group()
@@ -42,6 +42,7 @@ def wait() -> None:
 
 
 def mine(jobs: Sequence[Job]) -> Sequence[Job]:
+    """This rank's share of the jobs."""
     return jobs[rank() :: count()]
 
 
@@ -52,10 +53,10 @@ def summed(tensor: Tensor) -> Tensor:
 
 
 def spread(function: Callable[[Array], Tensor], items: Array) -> Tensor:
-    """`function(items)`, of whose rows each rank computes one run.
+    """Compute `function(items)` with one slice of the items on each rank, and gather all the rows on each.
 
-    Every rank goes on to the same loss, and sends its gradient back through its own run alone. That is
-    scaled up here, so that DDP's mean over the ranks is the whole gradient.
+    Every rank then computes the same loss, and back-propagates through its own slice alone. That gradient
+    is scaled up here, so that DDP's mean over the ranks is the whole gradient.
     """
     if count() == 1:
         return function(items)

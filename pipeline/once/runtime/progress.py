@@ -9,7 +9,7 @@ from once.runtime.environment import is_first_rank
 
 
 def progress(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
-    """A bar that redraws seldom when it goes to a log. Of several ranks, the first shows its own."""
+    """A progress bar, which redraws seldom when stderr is a log. Only the first rank shows one."""
     interval = 0.2 if sys.stderr.isatty() else 15
     return tqdm(
         desc=label,

@@ -1,4 +1,4 @@
-"""What every stored format has: a version, and for files that are named by their content, that name."""
+"""Checks on stored formats: their version, and the content hash that some files have in their name."""
 
 import hashlib
 from pathlib import Path
@@ -19,10 +19,11 @@ def require_version(found: int, known: int, path: Path) -> None:
 
 
 def write_named(folder: Path, pattern: str, content: bytes | memoryview) -> None:
-    """The content's hash takes the place of the pattern's star."""
+    """Write a file whose name is `pattern`, with the content's hash in place of the `*`."""
     with atomic(folder / pattern.replace("*", hashlib.sha256(content).hexdigest()[:DIGITS])) as scratch:
         scratch.write_bytes(content)
 
 
 def is_whole(path: Path) -> bool:
+    """Whether a file from `write_named` still has the hash in its name."""
     return path.stem.endswith(file_digest(path)[:DIGITS])
