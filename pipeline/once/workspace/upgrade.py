@@ -8,7 +8,8 @@ import io
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from once.errors import OnceError
 from once.workspace.merging import merge_lines, merge_mappings
