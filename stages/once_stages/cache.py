@@ -27,7 +27,7 @@ def main(workspace: Workspace, stage: str = "cache", source: str = "tokenize") -
     backbone = Backbone(encoder_folder(stage, plan.revision), compute)
     sequences = Ragged.from_arrow(pq.read_table(tokens)["tokens"])
     key = digest(file_digest(plan_file(stage)), file_digest(tokens), compute.dtype_name)
-    with resumable_output(stage, key) as folder:
+    with resumable_output(workspace, stage, key) as folder:
         write_cache(
             backbone,
             sequences,

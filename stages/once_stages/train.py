@@ -36,7 +36,7 @@ def main(workspace: Workspace) -> None:
     )
 
     key = digest(manifest.compute_dtype, *map(file_digest, [plan_file("train"), *inputs]))
-    with resumable_output("train", key) as folder:
+    with resumable_output(workspace, "train", key) as folder:
         for seed in plan.seeds:
             network = start_network(
                 plan,
