@@ -10,7 +10,7 @@ import pytest
 from once.config.params import choices, resolve
 from once.errors import OnceError
 from once.experiments.grids import SMALL, make_grid
-from once.experiments.published import _figures
+from once.experiments.published import published_figures
 from once.genre.journal.exports import read_replies
 from once.steps.planning import make_plans
 from workspace import Workspace
@@ -37,14 +37,32 @@ def test_every_cell_of_a_named_grid_passes_plan(name, swaps):
 
 def test_every_published_figure_belongs_to_a_cell():
     labels = {(name, cell.label) for name in choices("grids") for cell in grid(name).cells}
-    assert {(name, label) for name, _, label in _figures()} <= labels
-    assert grid("table2", "seeds=0,1").as_published
+    assert {(name, label) for name, _, label in published_figures()} <= labels
+    assert published_figures()["table4", "goodreads", "llama-7b, lora"]["all"]["auc"] == 0.75
+    assert grid("table2", "seeds=0,1", "method=cs").as_published
     assert not grid("table2", "recipe.lr=1e-2").as_published and not grid("table2", swaps=SMALL).as_published
+
+
+def test_the_papers_settings_follow_each_cells_data_set():
+    cells = grid("table2", "model=naml", "method=llama-13b", "dataset=mind,goodreads,sample").cells
+    assert [cell.params["tune"] for cell in cells] == [
+        {"layers": 0, "lora": True},
+        {"layers": 1, "lora": False},
+        {"layers": 2, "lora": True},
+    ]
+    assert {cell.params["encoder"] for cell in grid("table6", "model=plmnr", "method=cs").cells} == {
+        "bert-base"
+    }
 
 
 def test_a_free_grid_is_the_product_of_its_lists():
     cells = grid(
-        "model=naml,din", "recipe.lr=1e-4,1e-3", "seeds=1,2", "tune.layers=0", train={"epochs": 3}
+        "model=naml,din",
+        "recipe.lr=1e-4,1e-3",
+        "seeds=1,2",
+        "tune.layers=0",
+        train={"epochs": 3},
+        overrides=None,
     ).cells
     settings = [resolve(cell.params) for cell in cells]
     assert [(each.model.name, each.recipe.lr) for each in settings] == [
@@ -61,6 +79,8 @@ def test_a_free_grid_is_the_product_of_its_lists():
         ("model=a,a", "different values"),
         ("model=[a", "not a list"),
         ("table2 encoder=minilm", "axis method sets encoder"),
+        ("table2 method=sc", "method=sc is not one of: original, bert-base"),
+        ("seeds=0 train.seeds.first=1", "train.seeds.first cannot be set"),
     ],
 )
 def test_a_mistake_is_named(words, message):
@@ -110,7 +130,9 @@ def test_a_grid_in_a_subfolder_reports_new_and_warm_users(workspace, server, tmp
     workspace.shell("git", "commit", "--all", "--message", "a subfolder")
     output = workspace.shell("once", "ablate", "table5", "model=naml")
     whole, new, warm = (
-        float(line.split()[2]) for line in output.splitlines() if re.match(r"naml +cg .*one seed", line)
+        float(re.search(r"([\d.]+) +[-+]\d", line)[1])
+        for line in output.splitlines()
+        if re.match(r"naml +cg .*one seed", line)
     )
     assert whole == pytest.approx((48 * new + 252 * warm) / 300, abs=0.02)
 

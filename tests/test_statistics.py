@@ -27,11 +27,10 @@ def simulate(rng, *, seeds, luck, gain=0.0, users=150):
     return model(gain), model(0)
 
 
-@pytest.mark.parametrize(("seeds", "luck"), [(1, 0), (3, 0), (3, 0.01), (5, 0.03)])
+@pytest.mark.parametrize(("seeds", "luck"), [(2, 0), (3, 0), (3, 0.01), (5, 0.03)])
 def test_equal_models_differ_one_time_in_twenty_at_most(seeds, luck):
     rng = np.random.default_rng(0)
     rate = np.mean([paired(*simulate(rng, seeds=seeds, luck=luck)).p < 0.05 for _ in range(600)])
-    print(f"{rate:.3f} of the differences were significant")
     assert 0.01 < rate < 0.05 + 2.5 * (0.05 * 0.95 / 600) ** 0.5
 
 
@@ -39,6 +38,12 @@ def test_a_test_over_impressions_would_not_keep_that_rate():
     rng = np.random.default_rng(0)
     pairs = (simulate(rng, seeds=1, luck=0) for _ in range(200))
     assert np.mean([stats.ttest_rel(one["auc"], other["auc"]).pvalue < 0.05 for one, other in pairs]) > 0.15
+
+
+def test_one_seed_gives_a_difference_but_no_test():
+    cell, baseline = simulate(np.random.default_rng(0), seeds=3, luck=0, gain=0.04)
+    difference = paired(cell, baseline.filter(seed=0))
+    assert (difference.mean, difference.margin, difference.p) == (pytest.approx(0.04, abs=0.02), None, None)
 
 
 def test_a_real_gain_is_found():
@@ -49,7 +54,10 @@ def test_a_real_gain_is_found():
 def test_with_one_impression_each_it_is_scipys_paired_test():
     aucs = np.random.default_rng(0).random((2, 30))
     expected = stats.ttest_rel(*aucs)
-    got = paired(*(pl.DataFrame({"seed": 0, "user_id": range(30), "auc": side}) for side in aucs))
+    seeds = pl.DataFrame({"seed": [0, 1]})  # which agree, and so add no variance
+    got = paired(
+        *(pl.DataFrame({"user_id": range(30), "auc": side}).join(seeds, how="cross") for side in aucs)
+    )
     assert (got.p, got.mean + got.margin) == pytest.approx(
         (expected.pvalue, expected.confidence_interval().high)
     )

@@ -1,6 +1,11 @@
 """Run a grid of experiments and tabulate it."""
 
-from argparse import ArgumentParser, Namespace
+import shlex
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+
+from once.errors import OnceError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,5 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(*, grid: list[str], within: str | None, small: bool, swap: list[str], dry_run: bool) -> None:
     from once.experiments.ablate import ablate
+    from once.experiments.grids import SMALL
+    from once.workspace.paths import Workspace
 
-    ablate(Namespace(grid=grid, within=within, small=small, swap=swap, dry_run=dry_run))
+    swaps = dict(SMALL) if small else {}
+    for pair in swap:
+        old, _, new = pair.partition("=")
+        if not new:
+            raise OnceError(f"--swap {pair} is not of the form OLD=NEW.")
+        swaps[old] = new
+    command = shlex.join(["once", *sys.argv[1:]])
+    ablate(Workspace(Path()), grid, within=within, swaps=swaps, dry_run=dry_run, command=command)

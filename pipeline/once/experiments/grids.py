@@ -1,10 +1,9 @@
 """From the words on the command line to the cells of a grid, each with its own params."""
 
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
@@ -17,25 +16,17 @@ Changes = dict[str, Any]  # by dotted key
 Axis = dict[str, Changes]  # by label
 SMALL = {"llama-7b": "smollm2-135m", "llama-13b": "smollm2-360m", "bert-base": "minilm"}
 SEEDS = ("seed", "seeds", "train.seeds")
-# Keys that may be given, and the grid still be the paper's experiment.
-HARMLESS = {
-    "model",
-    "dataset",
-    "source",
-    "llm",
-    "llm.source",
-    "dataset.protocol",
-    "train.seeds",
-    "train.epochs",
-}
-# The paper's settings on Goodreads, where they differ from those on MIND.
-GOODREADS = {"recipe.lr": 1e-4, "tune.lora": False}
+# Keys that may be given, besides a grid's own axes, and the grid still be the paper's experiment.
+HARMLESS = {"dataset", "source", "llm", "llm.source", "dataset.protocol", "train.seeds", "train.epochs"}
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One experiment of a grid."""
+
     labels: dict[str, str]  # on each axis
-    params: dict[str, Any]
+    params: dict[str, Any]  # the content of its params.yaml
+    row: str  # its labels on a named grid's own axes, which name its row in the paper's table
 
     @property
     def label(self) -> str:
@@ -45,76 +36,127 @@ class Cell:
         if (old := self.params.get("encoder", "")) not in encoders:
             return self
         labels = {axis: label.replace(old, encoders[old]) for axis, label in self.labels.items()}
-        return Cell(labels, self.params | {"encoder": encoders[old]})
+        return replace(self, labels=labels, params=self.params | {"encoder": encoders[old]})
 
 
 @dataclass(frozen=True)
 class Grid:
-    name: str | None  # of the paper's experiment
+    """The experiments of one `once ablate`, and how they are grouped for comparison."""
+
+    name: str | None  # of a named grid
     title: str
+    note: str
     cells: list[Cell]
     within: list[str]  # cells that agree on these axes are a group, and its first is their baseline
     as_published: bool  # whether nothing was changed that the paper's experiment sets
+
+    @property
+    def axes(self) -> list[str]:
+        return list(self.cells[0].labels)
 
     def group(self, cell: Cell) -> str:
         return ", ".join(cell.labels[axis] for axis in self.within)
 
 
+@dataclass(frozen=True)
+class GridPreset:
+    """A named grid, as its file in presets/grids defines it. A free grid has an empty one."""
+
+    title: str
+    axes: dict[str, Axis] = field(default_factory=dict)
+    paper: bool = True  # whether it is one of the paper's experiments
+    note: str = ""
+    layers: dict[str, dict[str, int | str]] = field(default_factory=dict)  # by data set, then by row
+
+
 def make_grid(
     words: Sequence[str], params: Mapping[str, Any], *, within: str | None, swaps: Mapping[str, str]
 ) -> Grid:
-    """A key with one value holds for every cell. Seeds are trained within a cell."""
-    name, given = _name(words), _assignments([word for word in words if "=" in word])
-    named: Any = (
-        read_params(PRESETS / "grids" / f"{name}.yaml") if name else {"axes": {}, "title": " ".join(words)}
-    )
-    _refuse_relabelling(named["axes"], given)
-    fixed = {key: values[0] for key, values in given.items() if len(values) == 1 and key not in named["axes"]}
+    """The grid that `words` lay over `params`: at most one name, and any number of `KEY=A,B`.
+
+    A key with one value holds for every cell. Seeds are trained within a cell.
+    """
+    name = _name(words)
+    if name:
+        preset = GridPreset(**read_params(PRESETS / "grids" / f"{name}.yaml"))
+    else:
+        preset = GridPreset(title=" ".join(words), paper=False)
+    given = _assignments([word for word in words if "=" in word], preset.axes)
+    _refuse_relabelling(preset.axes, given)
+    fixed = {key: values[0] for key, values in given.items() if len(values) == 1 and key not in preset.axes}
     varied = {
-        key: {_label(value): named["axes"].get(key, {}).get(_label(value), {key: value}) for value in values}
-        for key, values in given.items()
-        if key not in fixed
+        key: _axis(key, values, preset.axes.get(key, {})) for key, values in given.items() if key not in fixed
     }
-    axes: dict[str, Axis] = named["axes"] | varied or {"settings": {" ".join(words): {}}}
+    axes = preset.axes | varied or {"settings": {" ".join(words): {}}}
     if within and within not in axes:
         raise OnceError(f"--within {within} is not one of the grid's axes: {', '.join(axes)}.")
 
-    papers = named.get("paper", bool(name))
-    common = {"recipe": "paper", "tune.lora": True} if papers else {}
-    if papers and fixed.get("dataset", params.get("dataset")) == "goodreads":
-        common |= GOODREADS
-    cells = []
-    for labels in product(*axes.values()):
-        picked, changes = dict(zip(axes, labels, strict=True)), dict(common)
-        # Of the paper's axes the first wins, so that PLM-NR keeps its encoder. The user's win over all.
-        for axis in [*reversed(axes), *varied]:
-            changes |= axes[axis][picked[axis]]
-        cells.append(Cell(picked, apply(params, changes | fixed)))
-
+    cells = [
+        _cell(preset, axes, dict(zip(axes, labels, strict=True)), params, fixed)
+        for labels in product(*axes.values())
+    ]
     encoders = {cell.params.get("encoder") for cell in cells}
     if idle := [old for old, new in swaps.items() if old not in encoders and SMALL.get(old) != new]:
         raise OnceError(f"--swap {idle[0]}=…: no cell has that encoder.")
-    as_published = papers and set(given) <= HARMLESS and encoders.isdisjoint(swaps)
-    groups = [within] if within else list(axes)[:1] * papers
-    return Grid(name, named["title"], [cell.swapped(swaps) for cell in cells], groups, as_published)
+    if preset.paper:
+        within = within or next(iter(axes))
+    return Grid(
+        name=name,
+        title=preset.title,
+        note=preset.note,
+        cells=[cell.swapped(swaps) for cell in cells],
+        within=[within] if within else [],
+        as_published=preset.paper and set(given) <= {*HARMLESS, *preset.axes} and encoders.isdisjoint(swaps),
+    )
 
 
-def apply(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
-    """A key such as `recipe.lr`, which params.yaml does not have, goes under `overrides`."""
-    tree = deepcopy(dict(params))
+def _cell(
+    preset: GridPreset,
+    axes: Mapping[str, Axis],
+    labels: dict[str, str],
+    params: Mapping[str, Any],
+    fixed: Changes,
+) -> Cell:
+    """The user's keys win over the preset's. Of its axes the first wins, so that PLM-NR keeps its encoder."""
+    own = {
+        key: value
+        for axis in axes
+        if axis not in preset.axes
+        for key, value in axes[axis][labels[axis]].items()
+    }
+    own |= fixed
+    dataset = str(own.get("dataset", params.get("dataset")))
+    row = ", ".join(labels[axis] for axis in preset.axes)
+    # The paper tunes with LoRA on MIND, and without it on Goodreads.
+    changes: Changes = {"recipe": "paper", "tune.lora": dataset != "goodreads"} if preset.paper else {}
+    for axis in reversed(preset.axes):
+        changes |= axes[axis][labels[axis]]
+    if row in preset.layers.get(dataset, {}):
+        changes["tune.layers"] = preset.layers[dataset][row]
+    return Cell(labels, _updated(params, changes | own), row)
+
+
+def _updated(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
+    """A copy of `params` with the changes. A key such as `recipe.lr` goes under `overrides`."""
+    tree = OmegaConf.create(dict(params))
     for key, value in changes.items():
-        path = key.split(".")
-        if path[0] not in ("tune", "train", "overrides") and (
-            len(path) > 1 or key not in Params.model_fields
-        ):
-            path.insert(0, "overrides")
-        section = tree
-        for part in path[:-1]:
-            if not isinstance(section.get(part), dict):
-                section[part] = {}
-            section = section[part]
-        section[path[-1]] = value
-    return tree
+        in_params = key in Params.model_fields or key.partition(".")[0] in ("tune", "train")
+        try:
+            OmegaConf.update(tree, key if in_params else f"overrides.{key}", value, merge=False)
+        except (OmegaConfBaseException, TypeError, ValueError) as error:
+            raise OnceError(f"{key} cannot be set: {str(error).splitlines()[0]}.") from error
+    return cast(dict[str, Any], OmegaConf.to_container(tree))
+
+
+def _axis(key: str, values: Sequence[object], named: Axis) -> Axis:
+    """The rows that `key=values` picks from a named grid's axis, or else adds."""
+    axis = {}
+    for value in values:
+        label = _label(value)
+        if named and label not in named and key not in Params.model_fields:
+            raise OnceError(f"{key}={label} is not one of: {', '.join(named)}.")
+        axis[label] = named.get(label, {key: value})
+    return axis
 
 
 def _name(words: Sequence[str]) -> str | None:
@@ -134,7 +176,8 @@ def _refuse_relabelling(axes: Mapping[str, Axis], given: Mapping[str, object]) -
             )
 
 
-def _assignments(words: Sequence[str]) -> dict[str, list[Any]]:
+def _assignments(words: Sequence[str], axes: Collection[str]) -> dict[str, list[Any]]:
+    known = dict.fromkeys([*axes, *Params.model_fields])
     given: dict[str, list[Any]] = {}
     for key, _, text in (word.partition("=") for word in words):
         key = "train.seeds" if key in SEEDS else key.removeprefix("overrides.")
@@ -145,10 +188,8 @@ def _assignments(words: Sequence[str]) -> dict[str, list[Any]]:
         assert isinstance(values, list)
         if not values or key in given or len(set(map(_label, values))) < len(values):
             raise OnceError(f"{key}={text}: give each key once, with one or more different values.")
-        if "." not in key and key not in Params.model_fields:
-            raise OnceError(
-                f"{key} is not one of: {', '.join(Params.model_fields)}, or a key such as recipe.lr."
-            )
+        if "." not in key and key not in known:
+            raise OnceError(f"{key} is not one of: {', '.join(known)}, or a key such as recipe.lr.")
         given[key] = [values] if key == "train.seeds" and not isinstance(values[0], list) else values
     return given
 

@@ -4,12 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-LEFT, RIGHT, TOP, BOTTOM = 46, 388, 10, 196  # of the plot, in a picture of 400 by 232
+# The edges of the plot, in a picture of 400 by 232.
+LEFT, RIGHT = 46, 388
+TOP, BOTTOM = 10, 196
 Curve = Mapping[str, float]  # by epoch, which JSON keeps as text
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A line chart in the picture's coordinates: each line's points, and the place of each tick label."""
+
     lines: dict[str, list[tuple[float, float]]]
     x_ticks: dict[str, float]
     y_ticks: dict[str, float]
@@ -18,7 +22,8 @@ class Chart:
 def line_chart(curves: Mapping[str, Curve]) -> Chart:
     epochs = [int(epoch) for curve in curves.values() for epoch in curve]
     values = [value for curve in curves.values() for value in curve.values()]
-    xs, ys = _ticks(min(epochs), max(epochs), least=1), _ticks(min(values), max(values), least=1e-3)
+    xs = _ticks(min(epochs), max(epochs), least=1)
+    ys = _ticks(min(values), max(values), least=1e-3)
 
     def x(epoch: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (epoch - xs[0]) / (xs[-1] - xs[0]), 1)

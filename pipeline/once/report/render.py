@@ -7,23 +7,10 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from once.report import evaluations
 from once.report.charts import line_chart
 from once.runtime.text_tables import numeric_columns
 
-METRICS = {
-    "auc": "AUC",
-    "mrr": "MRR",
-    "lrap": "LRAP",
-    "ndcg@1": "nDCG@1",
-    "ndcg@5": "nDCG@5",
-    "ndcg@10": "nDCG@10",
-}
-BASELINES = {
-    "random": "Random",
-    "popularity": "Popularity",
-    "item_knn": "Item-kNN",
-    "text_similarity": "Text similarity",
-}
 TASKS = {
     "summarize": "Summarizer (CS)",
     "profile": "Profiler (UP)",
@@ -38,8 +25,15 @@ def render(page: str, **values: object) -> str:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     pages.filters |= {"percent": percent, "flat": flat, "shown": _shown, "parsed": json.loads}
-    pages.globals |= {"line_chart": line_chart, "numeric_columns": numeric_columns}
-    pages.globals |= {"METRICS": METRICS, "BASELINES": BASELINES, "TASKS": TASKS}
+    pages.globals |= {
+        "line_chart": line_chart,
+        "numeric_columns": numeric_columns,
+        "is_log": evaluations.is_log,
+        "main_evaluation": evaluations.main_evaluation,
+        "short_list_evaluation": evaluations.short_list_evaluation,
+        "BASELINES": evaluations.BASELINES,
+        "TASKS": TASKS,
+    }
     return pages.get_template(page).render(**values)
 
 
@@ -48,7 +42,7 @@ def percent(fraction: float | None) -> str:
 
 
 def flat(tree: Mapping[str, Any], above: str = "") -> dict[str, Any]:
-    """Nested keys, joined with dots."""
+    """A nested mapping as a flat one, whose keys are joined with dots."""
     leaves: dict[str, Any] = {}
     for key, value in tree.items():
         leaves |= flat(value, f"{above}{key}.") if isinstance(value, dict) else {f"{above}{key}": value}
@@ -59,9 +53,8 @@ def _shown(value: object) -> str:
     if isinstance(value, dict):
         return " · ".join(f"{key}: {_shown(part)}" for key, part in value.items() if part not in ("", []))
     if isinstance(value, list):
-        return ("; " if any(isinstance(part, dict) for part in value) else ", ").join(
-            map(_shown, value)
-        ) or "none"
+        separator = "; " if any(isinstance(part, dict) for part in value) else ", "
+        return separator.join(map(_shown, value)) or "none"
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     return f"{value:,}" if isinstance(value, int) else str(value)
