@@ -7,18 +7,22 @@ from once.config.settings import Concator
 
 
 class RepliesPlan(Section):
-    pass
+    """The plan of the `replies` stage, which has no settings."""
 
 
 class TokenizePlan(Section):
-    revision: str | None  # None: words
+    """How an item's text becomes tokens: the tokenizer, the fields with their limits, and the template."""
+
+    revision: str | None  # of the language model; None for the word-level encoder
     domain: str
     fields: dict[str, int]
     concator: Concator
-    glove: str | None  # the hash of that file
+    glove: str | None  # the hash of the file of word vectors
 
 
 class CachePlan(Section):
+    """What shapes the cached hidden states of some tokens: the model, the split layer and the dtype."""
+
     revision: str | None
     frozen_layers: int
     dtype: str
@@ -30,5 +34,7 @@ class CachePlan(Section):
 
 
 class ReportPlan(Section):
+    """What the report shows besides results: the run's settings, on pages made from these templates."""
+
     settings: dict[str, Any]  # all of them, with no path
     template: str  # the hash of the page's source

@@ -9,22 +9,25 @@ from once.errors import OnceError
 
 @dataclass(frozen=True)
 class Family:
-    """Where a family of models keeps its parts."""
+    """A family of language models: whether it is causal, and the names of its submodules."""
 
     causal: bool
     embedding: str
     layers: str
     norm: str | None
+    rotary: str | None  # None where the embedding adds the positions
     lora_targets: tuple[str, str]  # the query and value projections
 
 
-LLAMA = Family(True, "embed_tokens", "layers", "norm", ("q_proj", "v_proj"))
-BERT = Family(False, "embeddings", "encoder.layer", None, ("query", "value"))
+LLAMA = Family(True, "embed_tokens", "layers", "norm", "rotary_emb", ("q_proj", "v_proj"))
+BERT = Family(False, "embeddings", "encoder.layer", None, None, ("query", "value"))
 FAMILIES = {"llama": LLAMA, "mistral": LLAMA, "qwen2": LLAMA, "qwen3": LLAMA, "bert": BERT}
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """The family and the sizes of a language model, read from its config.json."""
+
     family: Family
     depth: int
     width: int
@@ -50,11 +53,13 @@ class Architecture:
             )
         if config.get("quantization_config") or config.get("is_decoder"):
             raise OnceError(f"{folder} is quantized, or is BERT set up as a decoder. Use the plain model.")
-        longest = config["max_position_embeddings"]
+        # The first LLaMA configs have another name for it, or leave it to the library's default.
+        longest = config.get("max_position_embeddings") or config.get("max_sequence_length", 2048)
         if config.get("sliding_window") and config.get("use_sliding_window", True):
             longest = min(longest, config["sliding_window"])
         family = FAMILIES[config["model_type"]]
-        width, heads = config["hidden_size"], config["num_attention_heads"]
+        width = config["hidden_size"]
+        heads = config["num_attention_heads"]
         attention = 2 * width * (1 + (config.get("num_key_value_heads") or heads) / heads)
         parameters = int(width * (attention + (3 if family.causal else 2) * config["intermediate_size"]))
         return Architecture(

@@ -9,7 +9,7 @@ ATTENTION = "once"  # pass as a model's `attn_implementation`
 
 
 class Layout(Protocol):
-    """Knows which of the packed tokens may see which."""
+    """An arrangement of packed tokens, which computes attention so that each sees only its own sequence."""
 
     def attend(
         self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any

@@ -16,15 +16,19 @@ from once.runtime.device import Compute
 
 
 class Backbone:
+    """A pretrained language model whose layers are loaded one at a time, so it need not fit in memory."""
+
     def __init__(self, folder: Path, compute: Compute) -> None:
-        self.folder, self.compute = folder, compute
+        self.folder = folder
+        self.compute = compute
         self.architecture = Architecture.read(folder)
         self.family = self.architecture.family
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         with torch.device("meta"):
             self._skeleton = AutoModel.from_config(config, attn_implementation=ATTENTION)
-        rotary = getattr(self._skeleton, "rotary_emb", None)
-        self._rotary = None if rotary is None else type(rotary)(config).to(compute.device)
+        self._rotary = None
+        if self.family.rotary:
+            self._rotary = type(self._skeleton.get_submodule(self.family.rotary))(config).to(compute.device)
         self._stored = self._find_weights()
 
     def layer(self, number: int) -> nn.Module:

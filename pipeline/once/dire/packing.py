@@ -20,12 +20,16 @@ BUCKET_WIDTH = 8  # lengths that round up to the same multiple of this share a b
 
 @dataclass(frozen=True)
 class Bucket:
+    """Sequences of similar length, which attention takes as one padded batch."""
+
     index: Tensor  # [sequences, length] of packed rows; padding is on the right
     mask: Tensor | None  # [sequences, 1, 1, length], True on real tokens; None where attention is causal
 
 
 @dataclass(frozen=True)
 class Packing:
+    """The distinct trie nodes of some sequences as rows of one matrix, and attention over those rows."""
+
     nodes: Array  # the distinct nodes, ascending; packed row i holds nodes[i]
     paths: Ragged  # each sequence as packed rows
     positions: Tensor  # [1, nodes], each node's depth
@@ -39,7 +43,9 @@ class Packing:
         nodes, first, inverse = np.unique(paths.values, return_index=True, return_inverse=True)
         paths = paths.with_values(inverse)
         size = -(-paths.lengths // BUCKET_WIDTH)
-        owners, buckets, slots = np.empty(len(nodes), np.int64), [], 0
+        owners = np.empty(len(nodes), np.int64)
+        buckets = []
+        slots = 0
         for group in np.unique(size):
             index = paths.take(np.flatnonzero(size == group)).padded(-1)
             real = index >= 0

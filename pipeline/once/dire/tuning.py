@@ -10,7 +10,7 @@ from once.models.dropout import Dropout
 
 
 class TopLayers(nn.Module):
-    """From the cached states to the model's last hidden states."""
+    """The tuned top layers of a language model, which turn cached states into its last hidden states."""
 
     def __init__(self, backbone: Backbone, *, frozen: int) -> None:
         super().__init__()

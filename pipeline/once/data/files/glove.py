@@ -12,7 +12,9 @@ from once.errors import OnceError
 
 def read_glove(path: Path, vocabulary: Mapping[str, int]) -> Array:
     """A row for each word, NaN where the file has none. `Paris` serves only if there is no `paris`."""
-    file, width, found = TextFile(path), 0, dict[int, Array]()
+    file = TextFile(path)
+    width = 0
+    found: dict[int, Array] = {}
     for number, line in file.lines():
         if not width:
             cells = line.split()
