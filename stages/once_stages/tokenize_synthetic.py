@@ -1,17 +1,8 @@
-"""The generated items' text → tokens, apart from the real items', so that those keep their cache."""
+"""The generated items' text → tokens."""
 
-import polars as pl
-
-from once.config.plans import TokenizePlan
-from once.dire.concator import load_tokenizer
-from once.encoders.tokenizing import tokenize
-from once.workspace.paths import DATA, Workspace, output, read_plan
+from once.steps.tokenize import tokenize_generated_items
+from once.workspace.paths import Workspace
 
 
 def main(workspace: Workspace) -> None:
-    plan = read_plan("tokenize_synthetic", TokenizePlan)
-    items = pl.read_parquet([DATA / stage / "items.parquet" for stage in ("generate", "chain")])
-    tokens = tokenize(items, load_tokenizer(DATA / "tokenize"), plan)
-    with output("tokenize_synthetic") as folder:
-        tokens.write_parquet(folder / "tokens.parquet")
-        items.select("user", "category").write_parquet(folder / "items.parquet")
+    tokenize_generated_items(workspace)

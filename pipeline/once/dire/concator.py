@@ -1,9 +1,10 @@
 """The natural concator: an item's fields as one sentence-like token sequence."""
 
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, takewhile
 from operator import eq
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -11,8 +12,12 @@ from tokenizers import Tokenizer
 from once.arrays.ragged import Array, Ragged
 from once.errors import OnceError
 
+BATCH = 4096  # texts
+Row = TypeVar("Row")
+
 
 def load_tokenizer(folder: Path) -> Tokenizer:
+    """The tokenizer in a folder, set to neither pad nor truncate."""
     if not (folder / "tokenizer.json").is_file():
         raise OnceError(f"{folder} holds no tokenizer.json. Save the model's fast tokenizer there.")
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -32,27 +37,45 @@ def concatenate(
 ) -> tuple[Ragged, Array]:
     """`opening`, then each field of `limits` that is not empty, behind its marker and cut to its limit.
 
-    Also, for each item, how many tokens precede its own text.
+    The second result says how many tokens precede each item's own text.
     """
-    markers = [f" {marker.format(field=field)}".rstrip() for field in limits]
-    fields = [_cut(tokenizer, columns[field], limit) for field, limit in limits.items()]
-    heads, texts = [], []
-    for row in zip(*fields, strict=True):
-        parts = [part for pair in zip(markers, row, strict=True) if pair[1] for part in pair]
-        heads.append(opening + "".join(parts[:1]))
-        texts.append(opening + "".join(parts))
-    sequences = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
-    starts = {head: tokenizer.encode(head).ids for head in set(heads)}
-    shared = [
-        sum(takewhile(bool, map(eq, starts[head], ids))) for head, ids in zip(heads, sequences, strict=True)
-    ]
-    return Ragged.from_lists(sequences), np.array(shared, np.int32)
+    fields = {field: cut_field(tokenizer, columns[field], limit)[0] for field, limit in limits.items()}
+    return join_fields(tokenizer, fields, opening=opening, marker=marker)
 
 
-def _cut(tokenizer: Tokenizer, texts: Sequence[str], limit: int) -> list[str]:
-    spaced = [text and f" {text}" for text in texts]
-    encodings = tokenizer.encode_batch(spaced, add_special_tokens=False)
-    return [
-        text if len(encoding) <= limit else text[: encoding.offsets[limit][0]].rstrip()
-        for text, encoding in zip(spaced, encodings, strict=True)
-    ]
+def cut_field(tokenizer: Tokenizer, texts: Sequence[str], limit: int) -> tuple[list[str], Array]:
+    """Each text with a space before it, cut to `limit` tokens, and how many tokens each had in all."""
+    cut = {"": ""}
+    lengths = {"": 0}
+    for batch in in_batches([text for text in dict.fromkeys(texts) if text]):
+        encodings = tokenizer.encode_batch([f" {text}" for text in batch], add_special_tokens=False)
+        for text, encoding in zip(batch, encodings, strict=True):
+            lengths[text] = len(encoding)
+            cut[text] = f" {text}"
+            if len(encoding) > limit:
+                cut[text] = cut[text][: encoding.offsets[limit][0]].rstrip()
+    return [cut[text or ""] for text in texts], np.array([lengths[text or ""] for text in texts], np.int64)
+
+
+def join_fields(
+    tokenizer: Tokenizer, fields: Mapping[str, Sequence[str]], *, opening: str, marker: str
+) -> tuple[Ragged, Array]:
+    """The tokens of fields that `cut_field` gave, and how many of them precede each item's own text."""
+    markers = [f" {marker.format(field=field)}".rstrip() for field in fields]
+    starts = {first: tokenizer.encode(opening + first).ids for first in ("", *markers)}
+    parts = [Ragged.from_lists([])]
+    openings = []
+    for rows in in_batches(list(zip(*fields.values(), strict=True))):
+        items = [[(mark, text) for mark, text in zip(markers, row, strict=True) if text] for row in rows]
+        texts = [opening + "".join(chain.from_iterable(item)) for item in items]
+        sequences = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
+        parts.append(Ragged.from_lists(sequences))
+        for item, tokens in zip(items, sequences, strict=True):
+            start = starts[item[0][0] if item else ""]
+            openings.append(sum(takewhile(bool, map(eq, start, tokens))))
+    return Ragged.stack(parts), np.array(openings, np.int32)
+
+
+def in_batches(rows: Sequence[Row]) -> Iterator[list[Row]]:
+    """An encoding takes some hundred bytes for each token, so a catalogue is tokenized a part at a time."""
+    return (list(rows[start : start + BATCH]) for start in range(0, len(rows), BATCH))

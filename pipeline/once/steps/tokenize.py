@@ -1,0 +1,77 @@
+"""The `tokenize` and `tokenize_synthetic` stages: the items' text → tokens."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from tokenizers import Tokenizer
+
+from once.arrays.ragged import Array
+from once.config.params import load_settings
+from once.config.plans import TokenizePlan
+from once.data.files.glove import read_glove
+from once.dire.concator import load_tokenizer
+from once.encoders.tokenizing import filled_fields, require_known_tokens, tokenize, tokenize_and_count
+from once.encoders.vocabulary import learn_vocabulary
+from once.errors import OnceError
+from once.steps.encoder_files import encoder_folder
+from once.storage import hub
+from once.storage.home import remembered_digest
+from once.storage.locations import locate
+from once.workspace.paths import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+def tokenize_items(workspace: Workspace) -> None:
+    """Tokenize the real items, with their summaries, and say how much text each field's limit cut."""
+    plan = workspace.read_plan("tokenize", TokenizePlan)
+    summaries = pl.read_parquet(workspace.folder("summarize") / "summaries.parquet")
+    items = pl.read_parquet(workspace.folder("ingest") / "items.parquet").update(summaries, on="item_id")
+    fields = filled_fields(items, plan)
+    if plan.revision:
+        tokenizer = load_tokenizer(encoder_folder(workspace, plan.revision, hub.TEXT_FILES))
+    else:
+        tokenizer = learn_vocabulary(text for field in fields for text in items[field])
+    require_known_tokens(items["title" if "title" in fields else fields[0]], tokenizer)
+    tokens, lengths = tokenize_and_count(items, tokenizer, plan)
+    _report_cuts({field: lengths[field] for field in fields}, plan.fields)
+    with workspace.output("tokenize") as folder:
+        tokens.write_parquet(folder / "tokens.parquet")
+        (folder / "tokenizer.json").write_bytes(tokenizer.to_str().encode())
+        if plan.glove:
+            _save_word_vectors(workspace, plan.glove, tokenizer, folder / "vectors.npy")
+
+
+def tokenize_generated_items(workspace: Workspace) -> None:
+    """Tokenize the generated items. They are kept apart, so that they never re-run the real items' cache."""
+    plan = workspace.read_plan("tokenize_synthetic", TokenizePlan)
+    items = pl.read_parquet([workspace.folder(stage) / "items.parquet" for stage in ("generate", "chain")])
+    tokens = tokenize(items, load_tokenizer(workspace.folder("tokenize")), plan)
+    with workspace.output("tokenize_synthetic") as folder:
+        tokens.write_parquet(folder / "tokens.parquet")
+        items.select("user", "category").write_parquet(folder / "items.parquet")
+
+
+def _report_cuts(lengths: Mapping[str, Array], limits: Mapping[str, int]) -> None:
+    for field, counts in lengths.items():
+        lost = np.maximum(counts - limits[field], 0)
+        logger.info(
+            "tokenize: %s: the limit of %d tokens cut %s of %s items, and %.0f%% of the tokens.",
+            field,
+            limits[field],
+            f"{np.count_nonzero(lost):,}",
+            f"{np.count_nonzero(counts):,}",
+            100 * lost.sum() / max(counts.sum(), 1),
+        )
+
+
+def _save_word_vectors(workspace: Workspace, planned: str, tokenizer: Tokenizer, path: Path) -> None:
+    name = load_settings(workspace.params).encoder.glove
+    if not (name and locate(name).is_file() and remembered_digest(locate(name)) == planned):
+        raise OnceError("overrides.encoder.glove has changed since the plan was made. Run `dvc repro`.")
+    vectors = read_glove(locate(name), tokenizer.get_vocab())
+    np.save(path, vectors)
+    logger.info("tokenize: %s has %.0f%% of the words.", name, 100 * np.isfinite(vectors[:, 0]).mean())
