@@ -1,8 +1,8 @@
 """The generated items' tokens → the frozen layers' states."""
 
+from once.steps.cache import cache_states
 from once.workspace.paths import Workspace
-from once_stages import cache
 
 
 def main(workspace: Workspace) -> None:
-    cache.main(workspace, "cache_synthetic", "tokenize_synthetic")
+    cache_states(workspace, "cache_synthetic")

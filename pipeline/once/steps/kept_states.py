@@ -1,0 +1,76 @@
+"""ONCE_HOME/states: the hidden states that outlive `data/cache`, which DVC deletes before each run."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+
+from once.config.plans import CachePlan
+from once.dire.version import STATES_VERSION
+from once.storage.disk import read_json
+from once.storage.hashing import digest, file_digest
+from once.storage.home import home
+from once.workspace.paths import Workspace
+
+TOKENIZED_BY = {"cache": "tokenize", "cache_synthetic": "tokenize_synthetic"}
+# The first release keyed a cache by its plan file, which held these hashes of its code.
+RELEASED_CODE = {
+    "cache": "040dadfaf8568e7d1293cd37b3f723062c587d4cc4e2b5731def6babcd9f7b95",
+    "cache_synthetic": "f851c11ee5c5de33bab12ea24fe849d6e975809532046747b554d4118d6b8b92",
+}
+
+
+def store_folder(plan: CachePlan, compute_dtype: str) -> Path:
+    """Named by all that shapes the states of a token sequence."""
+    name = digest(STATES_VERSION, plan.revision, plan.frozen_layers, plan.dtype, compute_dtype)
+    return home("states") / name[:32]
+
+
+def tokens_file(workspace: Workspace, stage: str) -> Path:
+    return workspace.folder(TOKENIZED_BY[stage]) / "tokens.parquet"
+
+
+def cache_key(store: Path, tokens: Path) -> str:
+    """What a cache's manifest says it was made from."""
+    return digest(store.name, file_digest(tokens))
+
+
+def keep_states(workspace: Workspace) -> None:
+    """Link the workspace's caches into the store, if they were pulled or made by the first release.
+
+    A cache is taken only if its key proves that the planned model made it from the workspace's tokens.
+    """
+    revision = workspace.read_plan("cache", CachePlan).revision
+    for stage in TOKENIZED_BY:
+        manifest = workspace.folder(stage) / "manifest.json"
+        if revision and manifest.exists() and tokens_file(workspace, stage).exists():
+            _keep(workspace, stage, revision)
+
+
+def _keep(workspace: Workspace, stage: str, revision: str) -> None:
+    folder = workspace.folder(stage)
+    tokens = tokens_file(workspace, stage)
+    manifest = read_json(folder / "manifest.json")
+    plan = CachePlan(revision=revision, frozen_layers=manifest["frozen_layers"], dtype=manifest["dtype"])
+    store = store_folder(plan, manifest["compute_dtype"])
+    shards = sorted(folder.glob("shard-*.npy"))
+    same_disk = all(shard.stat().st_dev == store.parent.stat().st_dev for shard in shards)
+    kept = [store / shard.name.rpartition("-")[2] for shard in shards]
+    if all(
+        own.exists() and (own.samefile(shard) or not same_disk)
+        for shard, own in zip(shards, kept, strict=True)
+    ):
+        return
+    # Only the first release's cache is worth a copy to another disk: its stage is sure to run again.
+    released = STATES_VERSION == 1 and manifest["key"] == _released_key(
+        stage, plan, tokens, manifest["compute_dtype"]
+    )
+    if released or (same_disk and manifest["key"] == cache_key(store, tokens)):
+        from once.dire.store import ShardStore  # loads NumPy and Arrow, which `plan` seldom needs
+
+        ShardStore(store).adopt(folder, tokens)
+
+
+def _released_key(stage: str, plan: CachePlan, tokens: Path, compute_dtype: str) -> str:
+    settings = {"revision": plan.revision, "frozen_layers": plan.frozen_layers, "dtype": plan.dtype}
+    plan_file = json.dumps({"settings": settings, "code": RELEASED_CODE[stage]}, indent=2) + "\n"
+    return digest(sha256(plan_file.encode()).hexdigest(), file_digest(tokens), compute_dtype)
