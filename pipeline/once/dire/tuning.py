@@ -15,6 +15,7 @@ class TopLayers(nn.Module):
     def __init__(self, backbone: Backbone, *, frozen: int) -> None:
         super().__init__()
         self.backbone = backbone
+        self.has_lora = False
         self.layers = nn.ModuleList(backbone.layer(n) for n in range(frozen, backbone.architecture.depth))
         self.norm = backbone.final_norm()
 
@@ -22,6 +23,7 @@ class TopLayers(nn.Module):
         targets = list(self.backbone.family.lora_targets)
         config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)  # type: ignore[arg-type]
         inject_adapter_in_model(config, self)
+        self.has_lora = True
         for module in self.modules():
             if isinstance(module, LoraLayer):
                 module.cast_input_dtype_enabled = False  # autocast would only cast it back
