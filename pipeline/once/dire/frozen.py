@@ -13,6 +13,7 @@ from once.dire.trie import Trie
 from once.errors import OnceError
 
 PROBES = 2  # sequences of each trie that also go through the library's own attention
+FLOAT32_CPU_TOKENS = 2048  # in one pass through a layer; more would leave the CPU's cache
 WORKING_BYTES = 8 << 30  # of a GPU, left for the states and activations
 
 
@@ -35,6 +36,8 @@ class FrozenLayers:
         backbone = self._backbone
         device = backbone.compute.device
         budget = backbone.compute.chunk_tokens(backbone.architecture.width)
+        if device.type == "cpu" and backbone.compute.dtype == torch.float32:
+            budget = min(budget, FLOAT32_CPU_TOKENS)
         chunks = [
             Packing.build(trie.paths.take(run), causal=backbone.family.causal, device=device)
             for run in split_by_cost(trie.paths.lengths, budget)
