@@ -1,6 +1,9 @@
 """Real architectures with tiny random weights."""
 
+from zlib import crc32
+
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
@@ -43,4 +46,17 @@ def save_model(folder, model_type, seed=0, **changes):
             parameter.data += 0.3 * torch.randn_like(parameter)
     model.save_pretrained(folder)
     tokenizer().save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def save_fixed_model(folder, model_type):
+    """Its weights come from a formula, so they are the same on every machine and version of torch."""
+    path = save_model(folder, model_type) / "model.safetensors"
+    weights = {}
+    for name, tensor in load_file(path).items():
+        angles = torch.arange(tensor.numel(), dtype=torch.float64) ** 2 % 1009 + crc32(name.encode()) % 997
+        scales = "norm.weight" in name.lower()
+        weights[name] = (0.25 * angles.sin() + (1 if scales else 0)).float().reshape(tensor.shape)
+    path.unlink()
+    save_file(weights, path)
     return folder

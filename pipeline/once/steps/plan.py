@@ -9,6 +9,7 @@ from once.config.params import read_params, resolve
 from once.config.settings import Settings
 from once.errors import OnceError
 from once.genre.ledger import start_run
+from once.steps.kept_states import keep_states
 from once.steps.planning import plan_files
 from once.steps.run import keep_settings
 from once.storage import hub
@@ -31,6 +32,7 @@ def plan(workspace: Workspace) -> None:
     for name, revision in hub_models(settings):
         hub.lock(locate_model(name), revision)
     write_plans(workspace, settings)
+    keep_states(workspace)
     _protect_raw_files(workspace, settings)
 
 
