@@ -9,6 +9,7 @@ from once.config.params import read_params, resolve
 from once.config.settings import Settings
 from once.errors import OnceError
 from once.genre.ledger import start_run
+from once.steps.kept_states import keep_states
 from once.steps.planning import plan_files
 from once.steps.run import keep_settings
 from once.storage import hub
@@ -20,7 +21,8 @@ from once.workspace.upgrade import require_current
 
 logger = logging.getLogger(__name__)
 
-URL_WITH_LOGIN = re.compile(r"[a-z]://[^/\s]*@", re.IGNORECASE)
+# user@host, user:password@host, or a query such as ?token=
+URL_WITH_SECRET = re.compile(r"\w://([^/\s]*@|[^/\s]*:\S*@|\S*\?)")
 
 
 def plan(workspace: Workspace) -> None:
@@ -30,6 +32,7 @@ def plan(workspace: Workspace) -> None:
     for name, revision in hub_models(settings):
         hub.lock(locate_model(name), revision)
     write_plans(workspace, settings)
+    keep_states(workspace)
     _protect_raw_files(workspace, settings)
 
 
@@ -45,10 +48,10 @@ def write_plans(workspace: Workspace, settings: Settings) -> None:
 def read_settings(workspace: Workspace) -> Settings:
     """The workspace's settings. A secret is refused, since DVC copies all of params.yaml into dvc.lock."""
     params = read_params(workspace.params)
-    if URL_WITH_LOGIN.search(str(params)):
+    if URL_WITH_SECRET.search(str(params)):
         raise OnceError(
-            "params.yaml has a URL with a user name or a password, which would reach git and dvc.lock. "
-            "Take them out of the URL, and put them in ~/.netrc: machine HOST login USER password PASSWORD"
+            "params.yaml has a URL with a login or a query, whose secret would reach git and dvc.lock. "
+            "Take it out of the URL. A login goes in ~/.netrc: machine HOST login USER password PASSWORD"
         )
     return resolve(params)
 
