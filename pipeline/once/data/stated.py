@@ -17,7 +17,7 @@ from once.data.tables import (
 )
 from once.errors import OnceError
 
-BLOCK = 100_000  # impressions
+BLOCK = 20_000  # impressions
 
 
 def stated_tables(
