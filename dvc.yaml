@@ -8,6 +8,8 @@ stages:
     - params.yaml:
     outs:
     - data/plan
+    meta:
+      layout: 2  # the version of the files that `once init` laid out; `once upgrade` raises it
   ingest:
     cmd: python -m once_stages ingest
     deps:
@@ -144,6 +146,10 @@ plots:
     x: epoch
     y: validation_auc
     title: Validation AUC
+- data/train/validation_ndcg:
+    x: epoch
+    y: validation_ndcg
+    title: Validation nDCG@10
 - data/train/loss:
     x: epoch
     y: loss

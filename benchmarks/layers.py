@@ -22,18 +22,17 @@ from once.arrays.ragged import Ragged
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone
 from once.dire.caching import write_cache
-from once.dire.encoder import AttentionFusion
-from once.dire.reader import HiddenStates
+from once.dire.hidden_states import HiddenStates
 from once.dire.states import States
 from once.dire.tuning import TopLayers
-from once.models.history import Pooled
+from once.encoders.dire import AttentionFusion
+from once.models.history import AdditiveHistory
 from once.models.interaction import Dot
-from once.models.parts import pooling
 from once.models.recommender import Recommender
 from once.runtime.device import Compute
 from once.runtime.environment import tune_process
 from once.training.network import Network
-from once.training.sampling import Sampler
+from once.training.shown_items import ShownItems
 
 TUNED, WIDTH, BATCH = 2, 64, 64
 PLAIN_ITEMS, PLAIN_BATCH = 128, 4  # the plain implementation gets less work, so that it fits and ends
@@ -60,21 +59,20 @@ def train(folder: Path, items: int, steps: int, compute: Compute, plain: bool = 
     network = Network(
         content=PlainEncoder(folder / "model", shapes.titles(items), fast) if plain else fast,
         recommender=Recommender(
-            history_encoder=Pooled(pooling=pooling("additive", width=WIDTH)),
+            history_encoder=AdditiveHistory(width=WIDTH),
             interaction=Dot(),
             interests=None,
-            similarity=None,
-            identified=0,
+            embedded_items=0,
             width=WIDTH,
         ).to(compute.device),
-        categories=clicks.additions.categories,
+        categories=shapes.categories(items),
     ).train()
     adam = torch.optim.Adam([each for each in network.parameters() if each.requires_grad], fused=True)
-    sampler = Sampler(clicks, batch_size=PLAIN_BATCH if plain else BATCH, negatives=4, seed=0)
+    objective = ShownItems(cases=clicks, batch_size=PLAIN_BATCH if plain else BATCH, negatives=4, seed=0)
 
     def run(numbers: range) -> float:
         for number in numbers:
-            (loss := network(sampler.batch(0, number))).backward()
+            (loss := objective.loss(network, 0, number)).backward()
             adam.step()
             adam.zero_grad()
         return loss.item()
@@ -82,12 +80,13 @@ def train(folder: Path, items: int, steps: int, compute: Compute, plain: bool = 
     if steps > 1:
         run(range(steps, steps + 1))  # to warm up
     seconds = timed(lambda: run(range(steps)))
-    used = (
-        distinct(b.readers.history.values, b.candidates) for b in (sampler.batch(0, n) for n in range(steps))
-    )
-    nodes = sum(len(distinct(fast.reader.states.paths.take(part).values)) for part in used)
+    batches = (objective.batch(0, step, objective.generator(0, step)) for step in range(steps))
+    used = (distinct(batch.users.history.values, batch.candidates) for batch in batches)
+    nodes = sum(len(distinct(fast.hidden_states.states.paths.take(part).values)) for part in used)
     work = 4 * Architecture.read(folder / "model").layer_parameters * TUNED * nodes
-    return {"samples/s": steps * sampler.batch_size / seconds} | ({} if plain else {"FLOP/s": work / seconds})
+    return {"samples/s": steps * objective.batch_size / seconds} | (
+        {} if plain else {"FLOP/s": work / seconds}
+    )
 
 
 def plain_train(folder: Path, items: int, steps: int, compute: Compute) -> dict[str, float]:
@@ -125,8 +124,10 @@ def _encoder(model: Path, folder: Path, compute: Compute) -> AttentionFusion:
     top = TopLayers(Backbone(model, compute), frozen=states.frozen_layers).with_lora(
         rank=32, alpha=128, dropout=0.1
     )
-    reader = HiddenStates(states=states, top=top, skipped=np.zeros(len(states.paths), int), compute=compute)
-    return AttentionFusion(reader=reader, width=WIDTH, standardized=False).to(compute.device)
+    hidden_states = HiddenStates(
+        states=states, top=top, skipped=np.zeros(len(states.paths), int), compute=compute
+    )
+    return AttentionFusion(hidden_states=hidden_states, width=WIDTH, standardize=False).to(compute.device)
 
 
 def main() -> None:

@@ -15,11 +15,12 @@ from tests.tiny import tokenizer
 from benchmarks import shapes
 from benchmarks.measure import timed
 from once.assembly import build_recommender
+from once.config.model import Sizes
 from once.config.params import choices, resolve
-from once.config.training import Sizes, Trained
 from once.evaluation.metrics import ranking_metrics
-from once.evaluation.scoring import score
-from once.serving.bundle import Bundle
+from once.evaluation.scoring import score_shown
+from once.models.index import ItemVectors
+from once.serving.bundle import Bundle, KnownUsers
 from once.serving.model import Model
 from once.steps.planning import make_plans
 
@@ -30,41 +31,35 @@ test = shapes.impressions(IMPRESSIONS, ITEMS)
 
 def untrained(model: str, recipe: str) -> Bundle:
     plan = make_plans(resolve({"model": model, "recipe": recipe, "augment": "none"}))["train"]
-    ids, readers = np.arange(IMPRESSIONS).astype(str), test.readers
-    lists = {name: getattr(readers, name).to_arrow() for name in ("history", "topics", "regions")}
-    weights = build_recommender(plan, SIZES).state_dict(prefix="recommender.")
-    if plan.recipe.temperature:  # the worst case: so far open that no item can be skipped
-        weights["recommender.similarity.gate"].fill_(10)
+    config = plan.model_config_for("impressions", repeats=False, sizes=SIZES)
+    ids = np.arange(IMPRESSIONS).astype(str)
+    weights = build_recommender(config).state_dict(prefix="recommender.")
+    if recipe == "best":  # the worst case: so far open that no item can be skipped
+        weights["recommender.gate"].fill_(10)
     return Bundle(
-        manifest=Trained(plan=plan, sizes=SIZES, compute_dtype="float32", tables=""),
+        config=config,
         seed=0,
         weights=weights,
         items=pa.table({"item_id": ids[:ITEMS], "title": ids[:ITEMS]}),
-        vectors=torch.randn(ITEMS, plan.recipe.width),
-        categories=torch.tensor(test.additions.categories),
-        users=pa.table(
-            {
-                "user_id": ids,
-                "number": readers.user,
-                "read": lists["history"],
-                "since": lists["topics"],
-                **lists,
-            }
-        ),
+        vectors=ItemVectors(torch.randn(ITEMS, config.width), torch.tensor(shapes.categories(ITEMS))),
+        users=KnownUsers(pa.chunked_array([ids]), test.builder, test.at, test.at.end),
         tokenizer=tokenizer(),
         base=lambda: None,
+        plugins={},
+        metrics=None,
     )
 
 
 def evaluate(recipe: str) -> None:
     bundle = untrained("naml", recipe)
-    recommender, table = build_recommender(bundle.manifest.plan, SIZES), bundle.vectors
+    recommender = build_recommender(bundle.config)
+    table = bundle.vectors.table
 
     def plain() -> None:
         for row in range(PLAIN_IMPRESSIONS):
             labels, scores = (
                 test.labels[row],
-                table[test.candidates[row]] @ table[test.history[row]].mean(dim=0),
+                table[test.shown[row]] @ table[test.users.history[row]].mean(dim=0),
             )
             roc_auc_score(labels, scores)
             for metric in (
@@ -74,7 +69,7 @@ def evaluate(recipe: str) -> None:
                 metric([labels], [scores.numpy()])
 
     rate = IMPRESSIONS / timed(
-        lambda: ranking_metrics(test.labels, score(recommender, table, np.arange(ITEMS), test))
+        lambda: ranking_metrics(test.labels, score_shown(recommender, bundle.vectors, test))
     )
     ratio = rate * timed(plain) / PLAIN_IMPRESSIONS
     print(f"naml, {recipe}: {rate:,.0f} impressions/s, {ratio:,.0f} times a loop over scikit-learn")
@@ -87,7 +82,7 @@ def main() -> None:
         times = []
         for recipe in ("paper", "best"):
             model, users = Model(bundle := untrained(name, recipe)), range(21)
-            if bundle.manifest.plan.model.interaction not in ("dot", "target_aware"):
+            if build_recommender(bundle.config).interaction.pointwise:
                 users = range(1)
             times.append(1000 * median(timed(partial(model.recommend, user=str(user))) for user in users))
         print(f"{name:11} ranks all items in {times[0]:,.1f} ms (paper), {times[1]:,.1f} ms (best)")

@@ -9,7 +9,9 @@ from safetensors.torch import save_file
 from transformers import LlamaConfig, LlamaModel
 
 from once.arrays.ragged import Array, Ragged
-from once.training.impressions import Augmentations, Impressions
+from once.data.examples import Cases
+from once.data.log import Log
+from once.data.users import Augmentations, UserBuilder
 
 # Layers, width, the MLP's width, heads, and key-value heads.
 MODELS = {
@@ -60,7 +62,7 @@ def titles(items: int) -> Ragged:
     )
 
 
-def impressions(count: int, items: int) -> Impressions:
+def impressions(count: int, items: int) -> Cases:
     """As in MIND: 37 candidates, the first of them a click, and 24 items of history."""
     history, candidates = (
         Ragged.from_lengths(popular(items, lengths.sum()), lengths)
@@ -69,9 +71,15 @@ def impressions(count: int, items: int) -> Impressions:
     clicked = (candidates.columns == 0) | (candidates.columns > 1) & (
         rng.random(len(candidates.values)) < 0.014
     )
-    users, nothing = np.arange(count), Ragged.from_lists([[]] * (count + 1))
-    additions = Augmentations(nothing, nothing, nothing, 1 + np.arange(items) % 18)
+    rows = len(history.values)
+    log = Log(history, np.ones(rows, bool), np.arange(rows), np.zeros(rows, np.uint8))
+    builder = UserBuilder(log, Augmentations.none(count), history=50, repeats=False, dislikes=False)
     labels = candidates.with_values(clicked.astype(np.int8))
-    return Impressions(
-        pa.chunked_array([users]), users, users, history.lengths, history, candidates, labels, additions
+    ids = pa.chunked_array([np.arange(count)])
+    return Cases(
+        builder, ids, log.latest(), candidates.where(clicked), candidates, labels, np.zeros(count, bool)
     )
+
+
+def categories(items: int) -> Array:
+    return 1 + np.arange(items) % 18

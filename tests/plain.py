@@ -7,7 +7,8 @@ import torch
 from peft import LoraConfig, inject_adapter_in_model
 from transformers import AutoModel
 
-from once.dire.encoder import MeanFusion
+from once.encoders.base import ContentEncoder
+from once.encoders.dire import MeanFusion
 
 
 def load_model(folder, compute):
@@ -23,16 +24,16 @@ def last_states(model, sequences):
     return model(tokens.clamp(min=0), attention_mask=real.long(), use_cache=False).last_hidden_state, real
 
 
-class PlainEncoder(torch.nn.Module):
+class PlainEncoder(ContentEncoder):
     """Shares every learning parameter with a DireEncoder, so both put their gradients in the same place."""
 
     def __init__(self, folder, sequences, fast):
         super().__init__()
         self.sequences, self.fast = sequences, fast
-        self.model, top = load_model(folder, fast.reader.compute), fast.reader.top
+        self.model, top = load_model(folder, fast.hidden_states.compute), fast.hidden_states.top
         if top is None:
             return
-        family, frozen = top.backbone.family, fast.reader.states.frozen_layers
+        family, frozen = top.backbone.family, fast.hidden_states.states.frozen_layers
         if lora := getattr(top, "peft_config", {}).get("default"):
             depth = self.model.config.num_hidden_layers
             tuned = tuple(f"{family.layers}.{number}." for number in range(frozen, depth))
@@ -50,9 +51,9 @@ class PlainEncoder(torch.nn.Module):
 
     def forward(self, items, targets=None):
         fast = self.fast
-        with fast.reader.compute.autocast():
+        with fast.hidden_states.compute.autocast():
             states, real = last_states(self.model, self.sequences.take(items))
-        skipped = torch.as_tensor(fast.reader.skipped[items], device=real.device)
+        skipped = torch.as_tensor(fast.hidden_states.skipped[items], device=real.device)
         real = real & (torch.arange(real.shape[1], device=real.device) >= skipped[:, None])
         projected = fast.projection((states - fast.mean) * fast.scale)
         if isinstance(fast, MeanFusion):

@@ -1,15 +1,24 @@
 """Each baseline against a plain computation of it."""
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
-from once.evaluation import baselines
+from once.evaluation.baselines import shown as baselines
+
+
+def impressions_of(workspace):
+    items = workspace.table("ingest/interactions")["item"].to_list()
+    cases = workspace.table("ingest/cases").rename({"shown": "candidates"})
+    return cases.with_columns(
+        history=pl.Series([items[start:end] for start, end in cases["start", "end"].rows()])
+    )
 
 
 def mean_cosines(workspace, features):
-    cosines, test = cosine_similarity(features), workspace.table("ingest/impressions").filter(split="test")
+    cosines, test = cosine_similarity(features), impressions_of(workspace).filter(split="test")
     return [
         cosines[item, history].mean() if history else 0
         for history, candidates in test.select("history", "candidates").rows()
@@ -21,7 +30,7 @@ def mean_cosines(workspace, features):
 def test_the_baselines_are_what_their_names_say(workspace, monkeypatch, block):
     monkeypatch.setattr(baselines, "PAIRS_PER_BLOCK", block)
     scores = workspace.run(*workspace.stages_before("train"), "baselines").table("baselines/scores")
-    impressions, read, clicks = workspace.table("ingest/impressions"), np.zeros((96, 100)), np.zeros(96)
+    impressions, read, clicks = impressions_of(workspace), np.zeros((96, 100)), np.zeros(96)
     for row in impressions.filter(split="train").iter_rows(named=True):
         clicked = np.array(row["candidates"])[np.array(row["labels"]) == 1]
         read[[*row["history"], *clicked], row["user"]] = 1
@@ -45,8 +54,9 @@ def test_text_similarity_is_the_whole_untuned_models_however_many_layers_are_tun
     np.testing.assert_allclose(others, [frozen] * 2, atol=1e-4)
 
 
-def test_a_model_that_loses_to_a_baseline_says_so(workspace, capsys):
+def test_a_model_that_loses_to_a_baseline_says_so(workspace, caplog):
+    caplog.set_level("INFO", "once")
     metrics = workspace.set(recipe="paper").override(recipe={"lr": 1e-9}).run().json("metrics.json")
     assert metrics["baselines"]["text_similarity"]["auc"] > metrics["test"]["auc"]
     assert metrics["beats"]["text_similarity"] is False
-    assert "does not beat the text_similarity baseline" in capsys.readouterr().out
+    assert "does not beat the text_similarity baseline" in caplog.text

@@ -64,7 +64,7 @@ def perceptron(layers, vector):
 
 
 def pooled(mixer=None):
-    return history.Pooled(pooling=sequences.Pooling(mixer=mixer, width=WIDTH))
+    return history.AdditiveHistory(mixer=mixer, width=WIDTH)
 
 
 def nrms():

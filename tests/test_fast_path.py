@@ -14,11 +14,11 @@ from once.dire import caching
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone
 from once.dire.concator import concatenate, load_tokenizer
-from once.dire.encoder import AttentionFusion, MeanFusion
+from once.dire.hidden_states import HiddenStates
 from once.dire.packing import Packing
-from once.dire.reader import HiddenStates
 from once.dire.states import States, shard_pattern
 from once.dire.tuning import TopLayers
+from once.encoders.dire import AttentionFusion, MeanFusion
 from once.errors import OnceError
 from once.runtime.device import Compute
 from once.storage import hub
@@ -67,9 +67,11 @@ def fast_encoder(
     top = TopLayers(backbone, frozen=frozen) if layers else None
     if top:
         top = top.with_lora(rank=4, alpha=8, dropout=dropout) if lora else top.in_full()
-    reader = HiddenStates(states=States([cache]), top=top, skipped=np.zeros(len(ITEMS), int), compute=compute)
-    reader.chunk_tokens, reader.kept_tokens = 200, kept
-    encoder = fusion(reader=reader, width=16, standardized=True)
+    hidden_states = HiddenStates(
+        states=States([cache]), top=top, skipped=np.zeros(len(ITEMS), int), compute=compute
+    )
+    hidden_states.chunk_tokens, hidden_states.kept_tokens = 200, kept
+    encoder = fusion(hidden_states=hidden_states, width=16, standardize=True)
     for name, parameter in encoder.named_parameters():
         if "lora_B" in name or name == "fusion.query":  # they start at zero, which would hide faults
             torch.nn.init.normal_(parameter, std=0.05)
@@ -88,8 +90,8 @@ def outputs_and_gradients(encoder, owner):
 def assert_equals_plain(folder, fast):
     plain = PlainEncoder(folder, sequences_of(folder), fast)
     got, expected = outputs_and_gradients(fast, fast), outputs_and_gradients(plain, fast)
-    assert fast.reader.top is None or any(
-        g.abs().max() > 1e-4 for name, g in expected.items() if name.startswith("reader.top.")
+    assert fast.hidden_states.top is None or any(
+        g.abs().max() > 1e-4 for name, g in expected.items() if name.startswith("hidden_states.top.")
     )
     torch.testing.assert_close(got, expected, atol=1e-5, rtol=1e-4)
 
@@ -131,16 +133,16 @@ def test_real_smollm2(tmp_path, layers):
 @pytest.mark.parametrize("layers", [0, 2])
 def test_standardized_states_equal_the_plain_forward(llama, tmp_path, fusion, layers):
     fast = fast_encoder(llama, tmp_path, layers, fusion=fusion)
-    fast.reader.skipped = concatenated(llama)[1]
-    fast.standardize(ITEMS)
-    assert fast.reader.skipped.min() > 0 and fast.mean.abs().max() > 0
+    fast.hidden_states.skipped = concatenated(llama)[1]
+    fast.prepare(ITEMS)
+    assert fast.hidden_states.skipped.min() > 0 and fast.mean.abs().max() > 0
     assert_equals_plain(llama, fast)
 
 
 def test_mean_fusion_reads_the_candidates_and_remembers_the_rest(llama, tmp_path):
     fast = fast_encoder(llama, tmp_path, 1, fusion=MeanFusion)
     before, targets = fast(ITEMS).detach(), ITEMS[::3]
-    for parameter in fast.reader.parameters():
+    for parameter in fast.hidden_states.parameters():
         parameter.data += 0.05 * parameter.requires_grad
     during, after = fast(ITEMS, targets).detach(), fast(ITEMS).detach()
     assert (before - after).abs().amax(dim=1).min() > 1e-4
@@ -151,7 +153,7 @@ def test_mean_fusion_reads_the_candidates_and_remembers_the_rest(llama, tmp_path
 def test_a_skipped_layer_would_be_noticed(llama, tmp_path):
     fast = fast_encoder(llama, tmp_path, 2)
     plain = PlainEncoder(llama, sequences_of(llama), fast)
-    del fast.reader.top.layers[0]
+    del fast.hidden_states.top.layers[0]
     assert (fast(ITEMS) - plain(ITEMS)).abs().max() > 1e-2
 
 

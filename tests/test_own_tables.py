@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from once.training.impressions import Impressions
 
 from once.config.params import resolve
 from once.config.training import TrainPlan
@@ -20,7 +21,6 @@ from once.data.sets import own_tables_reader as own_tables
 from once.errors import OnceError
 from once.steps.ingest import read_dataset
 from once.steps.trained import read_additions
-from once.training.impressions import Impressions
 from once.workspace.paths import INGEST, read_plan
 
 TITLES = ["NA", "null", 'The 12" Single', "Commas, and; more", '"Quoted" at first', "Amélie", "{title} %s"]

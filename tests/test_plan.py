@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from once.config.fingerprint import modules_used
 from once.config.params import load_settings, resolve
 from once.data.sets.sample import write_sample
 from once.errors import OnceError
@@ -27,7 +26,7 @@ ROOT = Path(__file__).parents[1]
         ({"tune": {"layers": 31}}, "Choose from 0 to 30, or all"),
         ({"train": {"epochs": 0}}, "train.epochs is 0"),
         ({"train": {"seeds": [1, 1]}}, "listed twice"),
-        ({"overrides": {"recipe": {"rl": 1}}}, "overrides.recipe.rl is not one of: lr"),
+        ({"overrides": {"recipe": {"rl": 1}}}, "overrides.recipe.rl is not one of: .*, lr"),
         ({"overrides": {"recipe": {"lr": "fast"}}}, "recipe.lr is 'fast'"),
         ({"overrides": {"recipe": 3}}, "recipe is 3"),
         ({"overrides": {"llm": {"provider": "vllm"}}}, "overrides.llm.provider is not one of: model"),
@@ -89,7 +88,7 @@ def test_a_run_keeps_to_its_plan(workspace, tmp_path):
     write_sample(tmp_path / "raw")
     workspace.set(dataset="mind", source=tmp_path / "raw").run("plan")
     workspace.override(dataset={"history": 1}).run("ingest")
-    assert workspace.table("ingest/impressions")["history"].list.len().max() > 1
+    assert workspace.json("data/ingest/statistics.json")["items_per_user"] > 1
     (tmp_path / "raw/dev/news.tsv").write_text("edited")
     with pytest.raises(OnceError, match="plan of ingest is out of date"):
         workspace.run("ingest")
@@ -104,11 +103,12 @@ def test_only_the_chain_profiles_only_new_users():
     assert not profile("up+up_cg").new_users_only
 
 
-def test_a_fingerprint_covers_the_code_that_a_stage_runs():
-    cache = modules_used("once_stages.cache_synthetic")
-    assert {"once_stages.cache", "once.dire.caching", "once.dire.packing", "once.arrays.ragged"} <= cache
-    assert not any(name.startswith(("once.training", "once.genre")) for name in cache)
-    assert {"once.genre.tasks.prompts", "once.genre.shapes"} <= modules_used("once_stages.chain")
+def test_the_papers_recipe_has_the_papers_learning_rate_on_each_data_set():
+    rates = [resolve({"dataset": name, "recipe": "paper"}).recipe.lr for name in ("mind", "goodreads")]
+    assert rates == [1e-3, 1e-4]
+    assert (
+        resolve({"dataset": "goodreads", "recipe": "paper", "overrides": {"recipe.lr": 0.5}}).recipe.lr == 0.5
+    )
 
 
 def test_plan_imports_no_heavy_library(workspace):

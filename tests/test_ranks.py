@@ -1,6 +1,7 @@
 """Two gloo processes on loopback, against one."""
 
 import os
+import shutil
 import signal
 import sys
 
@@ -24,13 +25,13 @@ from once.workspace.paths import Workspace
 from safetensors.torch import save_file
 from once.runtime import distributed
 from once.dire import caching
-from once.evaluation import scoring
+from once.models import index
 from once_stages import cache
 from once_stages import evaluate
 from once_stages import train
 
 caching.write_cache.__kwdefaults__["shard_nodes"] = 300
-scoring.VALUES_PER_CALL = 20000
+index.VALUES_PER_CALL = 20000
 step, gradients = torch.optim.Adam.step, []
 
 def recording(adam):
@@ -60,6 +61,7 @@ def test_two_processes_give_ones_cache_gradients_and_metrics(workspace, llama, r
     (workspace.root / "rank.py").write_text(RANK)
 
     def run(processes):
+        shutil.rmtree(home("states"), ignore_errors=True)
         workspace.shell(*TORCHRUN.replace("node 2", f"node {processes}").split(), "rank.py")
         cache = {path.name: path.read_bytes() for path in workspace.root.glob("data/cache/*")}
         gradients = [load_file(f"gradients-{rank}.safetensors") for rank in range(processes)]

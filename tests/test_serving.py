@@ -1,9 +1,12 @@
 """Using a trained model: in its workspace, and exported."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,10 +19,14 @@ import once
 import plain
 import tiny
 from once.arrays.ragged import Ragged
+from once.assembly import build_recommender
 from once.cli import main
 from once.config.params import choices
-from once.serving.bundle import read_workspace
+from once.data.sets.sample import write_sample
+from once.data.users import UserBatch
+from once.models.index import ItemIndex, ItemVectors
 from once.serving.model import Model
+from once.steps.trained import read_bundle
 
 
 @pytest.fixture
@@ -95,9 +102,9 @@ def test_an_unseen_item_is_encoded_as_the_pipeline_would(workspace, tmp_path, ki
     encoder = kind if kind == "words" else tiny.save_model(tmp_path / "model", kind)
     workspace.set(encoder=encoder, tune={"layers": layers, "lora": lora}, recipe=recipe)
     workspace.override(recipe={"item_id_lr": None}, encoder={"cache_dtype": "float32"}).run()
-    bundle = read_workspace()
+    bundle = read_bundle(workspace.paths)
     np.testing.assert_allclose(
-        Model(bundle).encode(catalogue(workspace)[::9]), bundle.vectors[::9], atol=1e-3
+        Model(bundle).encode(catalogue(workspace)[::9]), bundle.vectors.table[::9], atol=1e-3
     )
 
 
@@ -106,7 +113,7 @@ def test_peft_loads_the_adapter(workspace, llama, command):
     workspace.override(recipe={"fusion": "mean"}, encoder={"cache_dtype": "float32"}).run()
     command("export", "model")
     bundle, tokens = (
-        read_workspace(),
+        read_bundle(workspace.paths),
         Ragged.from_lists(workspace.table("tokenize/tokens")["tokens"][:1].to_list()),
     )
 
@@ -115,9 +122,9 @@ def test_peft_loads_the_adapter(workspace, llama, command):
         return bundle.weights["content.projection.weight"] @ mean + bundle.weights["content.projection.bias"]
 
     base = AutoModel.from_pretrained("model/base")
-    assert (vector(base) - bundle.vectors[0]).abs().max() > 1e-3
+    assert (vector(base) - bundle.vectors.table[0]).abs().max() > 1e-3
     torch.testing.assert_close(
-        vector(PeftModel.from_pretrained(base, "model/adapter")), bundle.vectors[0], atol=1e-4, rtol=0
+        vector(PeftModel.from_pretrained(base, "model/adapter")), bundle.vectors.table[0], atol=1e-4, rtol=0
     )
 
 
@@ -125,9 +132,8 @@ def test_read_and_synthetic_items_are_never_recommended(workspace, server, comma
     workspace.set(augment="cg").run()
     ids, users = workspace.table("ingest/items")["item_id"], workspace.table("ingest/users")["user_id"]
     read = {user: set() for user in users}
-    for row in workspace.table("ingest/impressions").iter_rows(named=True):
-        clicked = [item for item, label in zip(row["candidates"], row["labels"], strict=True) if label]
-        read[users[row["user"]]] |= set(ids.gather(row["history"] + clicked))
+    for user, item in workspace.table("ingest/interactions")["user", "item"].rows():
+        read[users[user]].add(ids[item])
     command("recommend", "--all", "all.parquet", "-k", 1000)
     everyone = pl.read_parquet("all.parquet")
     for user in users:
@@ -156,7 +162,7 @@ def test_a_typed_history_and_new_candidates_make_no_request(workspace, server, c
 
 def test_a_user_of_ones_own_tables_is_served_with_their_newest_click(workspace):
     workspace.with_own_tables().override(dataset={"items": workspace.root / "items.csv"}).run()
-    model, titles = Model(read_workspace()), [f"thing {3 * n}" for n in range(12)]
+    model, titles = Model(read_bundle(workspace.paths)), [f"thing {3 * n}" for n in range(12)]
     assert model.history("u0") == titles
     assert model.recommend(user="u0") == model.recommend(history=titles)
     assert not any(str(workspace.root) in path.read_text() for path in workspace.root.glob("data/plan/*"))
@@ -203,5 +209,65 @@ def test_mistakes_are_named(workspace, command):
     command("export", "model")
     (workspace.root / "model/items.parquet").write_bytes(b"")
     refused("items.parquet is damaged", "recommend", "--user", "U1", "--model", "model")
-    workspace.override(dataset={"history": 1}).run("plan", "ingest")
+    workspace.override(dataset={"fields": ["title"]}).run("plan", "tokenize")
     refused("data has changed", "recommend", "--user", "U1")
+
+
+def test_skipping_items_keeps_a_top_item_that_the_gate_lifts_from_far_behind(workspace):
+    bundle = read_bundle(workspace.set(model="dcn").override(recipe={"width": 16}).run().paths)
+    torch.manual_seed(0)
+    recommender = build_recommender(bundle.config).eval().requires_grad_(False)
+    recommender.gate.fill_(0.4)
+    recommender.interaction.forward = lambda _, items: (
+        99 * items[:, 0].sign()
+    )  # always the gate's whole reach
+    items = ItemVectors(torch.randn(3000, 16), torch.zeros(3000, dtype=torch.long))
+    users = UserBatch.without_profiles(
+        np.zeros(100, int), Ragged.from_lists([[n, n + 1, n + 2] for n in range(100)])
+    )
+    index = ItemIndex(recommender, items)
+    skipping = index.top_scores(users, items, np.full(100, 5))
+    assert skipping.isinf().float().mean() > 0.5
+    assert torch.equal(skipping.topk(5).indices, index.scores(users, items).topk(5).indices)
+
+
+def test_an_unlabelled_test_split_runs_to_the_end(workspace, command):
+    write_sample(raw := workspace.root / "raw")
+    behaviors = raw / "test/behaviors.tsv"
+    behaviors.write_text(re.sub(r"-[01]\b", "", behaviors.read_text()))
+    workspace.set(dataset="mind", source=raw).run(*workspace.stages)
+    assert len(zipfile.ZipFile("data/evaluate/prediction.zip").read("prediction.txt").splitlines()) == 300
+    command("export", "model")
+    assert command("recommend", "--user", "U1") == command("recommend", "--user", "U1", "--model", "model")
+
+
+def test_the_card_shows_this_models_metrics_and_git_leaves_the_export_out(workspace, command):
+    metrics = workspace.run().json("metrics.json")
+    other = metrics | {"test": metrics["test"] | {"auc": 0.1234}}
+    (workspace.root / "metrics.json").write_text(json.dumps(other))  # as a git checkout would
+    shutil.rmtree("data/plan")  # as a typo in params.yaml would
+    command("export", "model")
+    card = (workspace.root / "model/README.md").read_text()
+    assert f"{metrics['test']['auc']:.4f}" in card and "0.1234" not in card
+    assert "model" not in workspace.shell("git", "status", "--short")
+
+    workspace.override(recipe={"lr": 0.1}).run("plan", "train")
+    command("export", "other")
+    assert "not been evaluated" in (workspace.root / "other/README.md").read_text()
+
+
+def test_an_export_with_a_damaged_base_or_a_renamed_weight_gives_no_results(workspace, llama, command):
+    workspace.set(encoder=llama).run()
+    command("export", "model")
+    released = shutil.copytree(Path(__file__).with_name("stored") / "1/model", "released")
+    for folder in ("model", released):
+        with Path(folder, "base/model.safetensors").open("r+b") as file:
+            file.seek(-1, 2)
+            file.write(b"\1")
+        with pytest.raises(once.OnceError, match="base is damaged"):
+            once.load(folder).encode(["Unheard-of news"])
+
+    bundle = read_bundle(workspace.paths)
+    bundle.weights["content.offset"] = bundle.weights.pop("content.mean")
+    with pytest.raises(once.OnceError, match=r"do not fit the model's code, at: content\.mean"):
+        Model(bundle).encode(["Unheard-of news"])

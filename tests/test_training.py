@@ -1,7 +1,5 @@
 """Training and evaluation, with the stages run in this process."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -9,22 +7,20 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
-from once.config.training import TrainPlan
 from once.dire.concator import load_tokenizer
-from once.dire.encoder import AttentionFusion
+from once.encoders.dire import AttentionFusion
 from once.errors import OnceError
-from once.evaluation import scoring
-from once.steps.trained import read_additions
+from once.models import index
+from once.steps import trained
 from once.storage.home import home
 from once.training import loop
-from once.training.impressions import Impressions
 from once.training.network import Network
-from once.training.sampling import Sampler
-from once.workspace.paths import INGEST, read_plan
+
+STEPS = 8  # in an epoch of the sample, at 64 clicks each
 
 
-def split(name):
-    return Impressions.read(INGEST, name, read_additions(read_plan("train", TrainPlan)))
+def split(workspace, name):
+    return trained.read_data(workspace.paths, trained.read_manifest(workspace.paths)).cases(name)
 
 
 @pytest.mark.parametrize("recipe", ["paper", "best"])
@@ -48,9 +44,9 @@ def test_metrics_are_those_of_the_predictions(workspace):
 
 
 def test_one_class_impressions_are_counted_and_left_out(workspace):
-    impressions = workspace.run().table("ingest/impressions")
-    unclicked = pl.when(split="test", impression_id="1").then(pl.col("labels") * 0).otherwise("labels")
-    impressions.with_columns(labels=unclicked).write_parquet(INGEST / "impressions.parquet")
+    impressions = workspace.run().table("ingest/cases")
+    unclicked = pl.when(split="test", case_id="1").then(pl.col("labels") * 0).otherwise("labels")
+    impressions.with_columns(labels=unclicked).write_parquet("data/ingest/cases.parquet")
     figures = workspace.run("evaluate").json("metrics.json")["test"]
     assert (figures["impressions"], figures["one_class"]) == (299, 1)
 
@@ -69,10 +65,10 @@ def test_each_augmentation_changes_the_scores(workspace, server, llama, encoder,
 
 def test_a_profile_reaches_its_own_users_scores_alone(workspace, server):
     before = workspace.set(augment="up", recipe="paper").run().scores()
-    profiles, test = workspace.table("profile/profiles"), split("test")
+    profiles, test = workspace.table("profile/profiles"), split(workspace, "test")
     profiles[1:].write_parquet("data/profile/profiles.parquet")
     changed = np.abs(workspace.run("evaluate").scores() - before) > 1e-6
-    assert set(test.user[test.candidates.rows[changed]]) == {profiles["user"][0]}
+    assert set(test.at.user[test.shown.rows[changed]]) == {profiles["user"][0]}
 
 
 def test_a_summary_replaces_a_news_title_and_adds_a_books_description(workspace, server, llama):
@@ -95,49 +91,18 @@ def test_generated_items_join_new_histories_and_are_never_candidates(workspace, 
     workspace.set(augment="cg").run()
     real = workspace.table("ingest/items").height
     for name in ("train", "validation", "test"):
-        impressions = split(name)
-        history = impressions.readers.history
+        impressions = split(workspace, name)
+        history = impressions.users.history
         added = history.with_values(history.values >= real).sums()
         assert np.array_equal(added, 2 * (impressions.new & (history.lengths > 0)))
-        assert impressions.candidates.values.max() < real
+        assert impressions.shown.values.max() < real
 
 
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 def test_batch_company_changes_no_score(workspace, server, monkeypatch, recipe):
     together = workspace.set(augment="up+cg", recipe=recipe).run().scores()
-    monkeypatch.setattr(scoring, "VALUES_PER_CALL", 1)
+    monkeypatch.setattr(index, "VALUES_PER_CALL", 1)
     np.testing.assert_allclose(workspace.run("evaluate").scores(), together, atol=1e-5)
-
-
-def test_an_epoch_has_each_click_once_with_its_own_negatives(workspace):
-    workspace.run(*workspace.stages_before("train"))
-    train = split("train")
-    train = replace(train, user=np.arange(len(train)))  # so that a reader tells its impression
-    sampler, clicks = Sampler(train, batch_size=64, negatives=4, seed=0), []
-    for batch in (sampler.batch(0, step) for step in range(sampler.steps)):
-        for row, (click, *negatives) in zip(batch.readers.user, batch.candidates, strict=True):
-            clicks.append((row, click))
-            assert len(set(negatives) & set(train.candidates[row][train.labels[row] == 0])) == 4
-    clicked = train.labels.values == 1
-    assert sorted(clicks) == sorted(
-        zip(train.candidates.rows[clicked], train.candidates.values[clicked], strict=True)
-    )
-
-
-def test_prefixes_see_only_the_past_and_no_liked_item_is_a_negative(workspace, server):
-    workspace.set(augment="up+cg").run(*workspace.stages_before("train"))
-    train = split("train")
-    train = replace(train, user=np.arange(len(train)))
-    batch = Sampler(train, batch_size=64, negatives=4, seed=0, in_batch=True, prefixes=True).batch(0, 0)
-    readers, prefixes = batch.readers, batch.contests[1]
-    for n, target in enumerate(prefixes.targets, prefixes.readers.start):
-        seen = [*readers.history[n], target]
-        assert seen == train.history[readers.user[n]][: len(seen)].tolist()
-        assert not len(readers.topics[n])
-    for contest in batch.contests:
-        for n, row in enumerate(readers.user[contest.readers]):
-            liked = np.isin(contest.targets, [*train.history[row], *train.clicks[row]])
-            assert np.array_equal(contest.barred[n], liked & (np.arange(len(liked)) != n))
 
 
 def test_a_step_encodes_each_item_once(workspace, llama, monkeypatch):
@@ -146,8 +111,7 @@ def test_a_step_encodes_each_item_once(workspace, llama, monkeypatch):
         AttentionFusion, "forward", lambda self, items, _: calls.append(items) or forward(self, items)
     )
     workspace.set(encoder=llama, recipe="paper").run()
-    steps = Sampler(split("train"), batch_size=64, negatives=4, seed=0).steps
-    assert len(calls) == steps + 2  # then validation, and the item table
+    assert len(calls) == STEPS + 2  # then validation, and the item table
     assert all(len(set(items)) == len(items) for items in calls)
 
 
@@ -178,20 +142,20 @@ def test_a_resumed_run_ends_with_an_unbroken_runs_weights(
     with pytest.raises(KeyboardInterrupt):
         workspace.run("train")
     workspace.run("train")
-    assert len(steps) == 2 * Sampler(split("train"), batch_size=64, negatives=4, seed=0).steps + 1
+    assert len(steps) == 2 * STEPS + 1
     torch.testing.assert_close(load_file("data/train/seed-0.safetensors"), unbroken, atol=0, rtol=0)
     assert pl.read_csv("data/train/loss/seed-0.csv").equals(curve)
     assert not any(home("resume").iterdir())
 
 
-def test_best_ranks_an_empty_history_by_common_appeal_alone(workspace):
-    scores, test = workspace.set(train={"epochs": 2}).run().scores(), split("test")
+def test_best_ranks_an_empty_history_by_the_prior_alone(workspace):
+    scores, test = workspace.set(train={"epochs": 2}).run().scores(), split(workspace, "test")
     weights, slots = (
         load_file("data/train/seed-0.safetensors"),
-        test.history.lengths[test.candidates.rows] == 0,
+        test.users.history.lengths[test.shown.rows] == 0,
     )
-    appeal = torch.nn.functional.normalize(weights["items"]) @ weights["recommender.similarity.appeal"]
-    np.testing.assert_allclose(scores[slots], appeal.numpy()[test.candidates.values[slots]], atol=1e-5)
+    prior = torch.nn.functional.normalize(weights["items"]) @ weights["recommender.item_prior"]
+    np.testing.assert_allclose(scores[slots], prior.numpy()[test.shown.values[slots]], atol=1e-5)
 
 
 @pytest.mark.parametrize("seconds", [0, 60])

@@ -49,6 +49,10 @@ class Workspace:
         return made
 
     @property
+    def paths(self):
+        return paths.Workspace(self.root)
+
+    @property
     def stages(self):
         return list(yaml.safe_load((self.root / "dvc.yaml").read_text())["stages"])
 

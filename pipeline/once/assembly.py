@@ -1,9 +1,8 @@
-"""Build the modules that a plan describes."""
+"""Build the modules that a model's configuration describes."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,18 +11,23 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from once.arrays.ragged import Array, Ragged
-from once.config.training import Sizes, TrainPlan
-from once.dire.encoder import AttentionFusion, DireEncoder, MeanFusion
-from once.dire.reader import HiddenStates
+from once.arrays.ragged import Array
+from once.config.learner import Recipe
+from once.config.model import ModelConfig
+from once.data.examples import Cases
+from once.dire.hidden_states import HiddenStates
 from once.dire.states import States
-from once.encoders.words import WordEncoder
-from once.models import parts
-from once.models.recommender import Interests, Recommender
-from once.models.similarity import Similarity
+from once.encoders.base import ContentEncoder
+from once.errors import OnceError
+from once.models.history import HistoryEncoder
+from once.models.interaction import Interaction
+from once.models.interests import Interests
+from once.models.parts import build_part, part_class
+from once.models.recommender import Recommender
 from once.runtime.device import Compute
 from once.storage.hashing import derive_seed
 from once.training.network import Network
+from once.training.objective import Objective
 
 if TYPE_CHECKING:
     from once.dire.tuning import TopLayers
@@ -31,57 +35,44 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Content:
-    """Some items' text, in each form that an encoder may read."""
+    """Some items' text, in each form that a content encoder may read."""
 
     tokens: pa.Table
     states: States | None
-    model: Path | None  # needed only to tune layers
+    model: Path | None  # the language model's folder, needed only to tune layers
     word_vectors: Array | None = None
 
 
 def start_network(
-    plan: TrainPlan, sizes: Sizes, content: Content, *, categories: Array, trained: Array, seed: int
+    config: ModelConfig, content: Content, *, categories: Array, trained: Array, seed: int
 ) -> Network:
-    """Before any training. `trained` lists the items that training will see."""
-    compute = Compute.choose(exact=plan.cache.exact)
+    """A network before any training. `trained` lists the items that training will read."""
+    compute = Compute.choose(exact=config.cache.exact)
     torch.manual_seed(derive_seed(seed, "content"))
-    encoder = build_encoder(plan, sizes, content, compute)
-    if isinstance(encoder, DireEncoder) and plan.recipe.standardize:
-        encoder.standardize(trained)
-    if isinstance(encoder, WordEncoder) and content.word_vectors is not None:
-        encoder.start_from(torch.tensor(content.word_vectors, device=compute.device))
+    encoder = build_encoder(config, content, compute)
+    encoder.prepare(trained)
     torch.manual_seed(derive_seed(seed, "recommender"))
-    recommender = build_recommender(plan, sizes).to(compute.device)
+    recommender = build_recommender(config).to(compute.device)
     return Network(content=encoder, recommender=recommender, categories=categories)
 
 
-def build_encoder(
-    plan: TrainPlan, sizes: Sizes, content: Content, compute: Compute
-) -> WordEncoder | DireEncoder:
-    recipe = plan.recipe
-    if content.states is None:
-        assert plan.model.words
-        return WordEncoder(
-            fields={name: Ragged.from_arrow(content.tokens[name]) for name in content.tokens.column_names},
-            text_view=partial(parts.pooling, plan.model.words, width=recipe.width, dropout=recipe.dropout),
-            concatenate=plan.model.views == "concatenate",
-            vocabulary=sizes.words,
-            word_width=sizes.word_width,
-            width=recipe.width,
-            dropout=recipe.dropout,
-            device=compute.device,
-        ).to(compute.device)
-    if top := untuned_layers(content.model if plan.tuned_layers else None, content.states, compute):
-        top = top.with_lora(**recipe.lora.model_dump()) if plan.lora else top.in_full()
-    openings = content.tokens["opening"].to_numpy()
-    skipped = openings if recipe.standardize else np.zeros_like(openings)
-    reader = HiddenStates(states=content.states, top=top, skipped=skipped, compute=compute)
-    kind = MeanFusion if recipe.fusion == "mean" else AttentionFusion
-    return kind(reader=reader, width=recipe.width, standardized=recipe.standardize).to(compute.device)
+def build_encoder(config: ModelConfig, content: Content, compute: Compute) -> ContentEncoder:
+    return build_part(
+        config.content_encoder,
+        ContentEncoder,  # type: ignore[type-abstract]
+        tokens=content.tokens,
+        hidden_states=_hidden_states(config, content, compute),
+        vocabulary=config.sizes.words,
+        word_width=config.sizes.word_width,
+        word_vectors=content.word_vectors,
+        width=config.width,
+        dropout=config.dropout,
+        device=compute.device,
+    ).to(compute.device)
 
 
 def untuned_layers(model: Path | None, states: States, compute: Compute) -> "TopLayers | None":
-    """Those above the cached ones."""
+    """The language model's layers above the cached ones."""
     if model is None:
         return None
     # Imported here because transformers takes seconds to load, and a frozen encoder needs none of it.
@@ -91,52 +82,107 @@ def untuned_layers(model: Path | None, states: States, compute: Compute) -> "Top
     return TopLayers(Backbone(model, compute), frozen=states.frozen_layers)
 
 
-def build_recommender(plan: TrainPlan, sizes: Sizes) -> Recommender:
-    recipe, model, width = plan.recipe, plan.model, plan.recipe.width
-    return Recommender(
-        history_encoder=parts.history_encoder(
-            model.history_encoder,
-            users=sizes.users + 1,  # the last stands for any that the data does not have
-            categories=sizes.categories,
-            vectors=model.user_vectors,
-            width=width,
-            dropout=recipe.dropout,
-        ),
-        interaction=parts.interaction_module(model.interaction, vectors=model.user_vectors, width=width),
-        similarity=Similarity(width=width, temperature=recipe.temperature) if recipe.temperature else None,
-        interests=Interests(
-            topics=sizes.topics, regions=sizes.regions, width=width, residual=recipe.residual_interests
+def build_recommender(config: ModelConfig) -> Recommender:
+    sizes = config.sizes
+    shape = {"width": config.width, "dropout": config.dropout}
+    history_encoder = build_part(
+        config.history_encoder,
+        HistoryEncoder,  # type: ignore[type-abstract]
+        users=sizes.users + 1,  # the last stands for any that the data does not have
+        categories=sizes.categories,
+        **shape,
+    )
+    interaction = build_part(
+        config.interaction,
+        Interaction,  # type: ignore[type-abstract]
+        vectors=history_encoder.vectors,
+        **shape,
+    )
+    interests = None
+    if config.profiles != "none":
+        residual = config.profiles == "residual"
+        interests = Interests(
+            topics=sizes.topics, regions=sizes.regions, width=config.width, residual=residual
         )
-        if plan.profiles
-        else None,
-        identified=sizes.items if recipe.item_id_lr else 0,
-        width=width,
+    return build_part(
+        config.scorer,
+        Recommender,
+        history_encoder=history_encoder,
+        interaction=interaction,
+        interests=interests,
+        embedded_items=sizes.items if config.item_embedding else 0,
+        **shape,
     )
 
 
-def load_recommender(plan: TrainPlan, sizes: Sizes, weights: Mapping[str, Tensor]) -> Recommender:
-    recommender = build_recommender(plan, sizes)
-    recommender.load_state_dict(under("recommender.", weights))
+def build_objective(recipe: Recipe, cases: Cases, seed: int) -> Objective:
+    settings = recipe.model_dump(include={"batch_size", "negatives", "prefixes"})
+    return build_part(recipe.objective, Objective, cases=cases, seed=seed, **settings)  # type: ignore[type-abstract]
+
+
+def build_optimizer(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
+    """Adam at the recipe's `lr`, but for the parameters that a part gives another of its rates."""
+    rates = recipe.model_dump()
+    named = network.content.learning_rates() | network.recommender.learning_rates()
+    own = {parameter: rates[key] for key, parameters in named.items() for parameter in parameters}
+    by_rate = defaultdict(list)
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            by_rate[own.get(parameter) or recipe.lr].append(parameter)
+    groups = [{"params": parameters, "lr": rate} for rate, parameters in by_rate.items()]
+    return torch.optim.Adam(groups, fused=True)
+
+
+def check_parts(config: ModelConfig, recipe: Recipe) -> None:
+    """Stop if a part cannot be imported or built, or does not fit the others."""
+    part_class(config.content_encoder, ContentEncoder)  # type: ignore[type-abstract]
+    objective = part_class(recipe.objective, Objective)  # type: ignore[type-abstract]
+    try:
+        recommender = build_recommender(config)
+    except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+        raise OnceError(f"The parts of the model cannot be built with their settings: {error}") from error
+    if objective.needs_user_vectors and not recommender.has_user_vectors:
+        raise OnceError(
+            f"The objective {objective.__name__} needs one vector for a user. Set a recipe.temperature, "
+            "choose a model that scores by dot product, or set recipe.in_batch: false."
+        )
+
+
+def load_recommender(config: ModelConfig, weights: Mapping[str, Tensor]) -> Recommender:
+    recommender = build_recommender(config)
+    _load(recommender, recommender.state_dict(), weights, "recommender.")
     return recommender.eval().requires_grad_(False)
 
 
-def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+def load_encoder(
+    config: ModelConfig, content: Content, compute: Compute, weights: Mapping[str, Tensor]
+) -> ContentEncoder:
+    encoder = build_encoder(config, content, compute)
+    _load(encoder, encoder.learnt_state(), weights, "content.")
+    return encoder.eval()
 
 
-def build_optimizer(plan: TrainPlan, network: Network) -> torch.optim.Optimizer:
-    """Adam, with learning rates of their own for some parts."""
-    recipe = plan.recipe
-    own = {
-        "content.reader.top.": recipe.lora_lr if plan.lora else recipe.full_lr,
-        "content.embedding.": recipe.word_lr,
-        "recommender.identities": recipe.item_id_lr,
-        "recommender.similarity.": recipe.similarity_lr,
+def _hidden_states(config: ModelConfig, content: Content, compute: Compute) -> HiddenStates | None:
+    if content.states is None:
+        return None
+    if top := untuned_layers(content.model if config.tuned_layers else None, content.states, compute):
+        top = top.with_lora(**config.lora.model_dump()) if config.lora else top.in_full()
+    openings = content.tokens["opening"].to_numpy()
+    skipped = np.zeros_like(openings) if config.pools_opening else openings
+    return HiddenStates(states=content.states, top=top, skipped=skipped, compute=compute)
+
+
+def _load(
+    module: torch.nn.Module, needed: Mapping[str, Tensor], weights: Mapping[str, Tensor], prefix: str
+) -> None:
+    """The stored weights must be exactly the `needed` ones: a missing one would stay random in silence."""
+    stored = {
+        name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)
     }
-    by_rate = defaultdict(list)
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            rate = next((rate for prefix, rate in own.items() if name.startswith(prefix)), None)
-            by_rate[rate or recipe.lr].append(parameter)
-    groups = [{"params": parameters, "lr": rate} for rate, parameters in by_rate.items()]
-    return torch.optim.Adam(groups, fused=True)
+    shapes = [{(name, tensor.shape) for name, tensor in state.items()} for state in (needed, stored)]
+    if misfits := sorted({prefix + name for name, _ in shapes[0] ^ shapes[1]}):
+        raise OnceError(
+            f"The stored weights do not fit the model's code, at: {', '.join(misfits[:4])}. "
+            "If a part was edited, train again; else copy or export the model again."
+        )
+    module.load_state_dict(stored, strict=False)

@@ -16,7 +16,10 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Ragged:
-    """Row i is `values[offsets[i]:offsets[i + 1]]`. A slot is one position in `values`."""
+    """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`.
+
+    A slot is one position in `values`.
+    """
 
     values: Array
     offsets: Array
@@ -37,6 +40,17 @@ class Ragged:
     def from_lists(rows: Sequence[Sequence[int]]) -> "Ragged":
         values = np.fromiter(chain.from_iterable(rows), np.int32)
         return Ragged.from_lengths(values, np.array([len(row) for row in rows]))
+
+    @staticmethod
+    def empty(rows: int) -> "Ragged":
+        return Ragged(np.zeros(0, np.int64), np.zeros(rows + 1, np.int64))
+
+    @staticmethod
+    def by_row(rows: Array, values: Array, count: int) -> "Ragged":
+        """`count` rows, with each of `values` in the row that `rows` names, in their order."""
+        return Ragged.from_lengths(
+            values[np.argsort(rows, kind="stable")], np.bincount(rows, minlength=count)
+        )
 
     @staticmethod
     def from_arrow(column: pa.ChunkedArray) -> "Ragged":
@@ -91,6 +105,17 @@ class Ragged:
         values = np.insert(self.values, self.offsets[1:][other.rows], other.values)
         return Ragged(values, self.offsets + other.offsets)
 
+    def unique(self) -> "Ragged":
+        """Each row's distinct values, ascending."""
+        keys = np.sort(self._keys)
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        return Ragged.from_lengths(keys & 0xFFFFFFFF, np.bincount(keys >> 32, minlength=len(self)))
+
+    def isin(self, other: "Ragged") -> Array:
+        """For each slot, whether the same row of `other` holds its value."""
+        keys = np.sort(np.append(other._keys, np.iinfo(np.int64).max))
+        return keys[np.searchsorted(keys, self._keys)] == self._keys
+
     def padded(self, fill: int) -> Array:
         matrix = np.full((len(self), self.lengths.max(initial=0)), fill, self.values.dtype)
         matrix[self.rows, self.columns] = self.values
@@ -98,6 +123,11 @@ class Ragged:
 
     def sums(self) -> Array:
         return np.bincount(self.rows, self.values, len(self))
+
+    @property
+    def _keys(self) -> Array:
+        """One number for each slot, which sorts by row and then by value."""
+        return self.rows << 32 | self.values
 
 
 def split_by_cost(costs: Array, budget: int) -> list[Array]:

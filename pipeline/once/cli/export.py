@@ -12,15 +12,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(*, folder: Path, seed: int | None) -> None:
-    from once.serving.bundle import read_workspace
     from once.serving.export import write_export
-    from once.storage.disk import read_json
-    from once.storage.hashing import file_digest
-    from once.workspace.paths import DATA, METRICS
+    from once.steps.trained import read_bundle
+    from once.workspace.paths import Workspace
 
-    bundle = read_workspace(seed)
-    evaluated = DATA / "evaluate/manifest.json"
-    weights = file_digest(DATA / f"train/seed-{bundle.seed}.safetensors")
-    current = METRICS.exists() and evaluated.exists() and weights in read_json(evaluated)["models"]
-    write_export(bundle, folder, read_json(METRICS) if current else None)
+    write_export(read_bundle(Workspace(Path()), seed), folder)
     print(f"Wrote {folder}. Load it with once.load, or pass it to --model.")

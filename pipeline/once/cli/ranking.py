@@ -22,6 +22,7 @@ def add_ranking_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="use an exported model, not the workspace's",
     )
+    parser.add_argument("--trust", action="store_true", help="let an exported model run its own plug-ins")
     add_seed_argument(parser)
 
 
@@ -29,13 +30,17 @@ def add_seed_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="which of the workspace's models (the first)")
 
 
-def open_bundle(exported: Path | None, seed: int | None) -> "Bundle":
-    from once.serving.bundle import read_workspace
-    from once.serving.export import read_export
-
+def open_bundle(exported: Path | None, seed: int | None, trust: bool) -> "Bundle":
     if exported and seed is not None:
         raise OnceError("An exported model has one seed. Leave out --seed.")
-    return read_export(exported) if exported else read_workspace(seed)
+    if exported:
+        from once.serving.export import read_export
+
+        return read_export(exported, trusted=trust)
+    from once.steps.trained import read_bundle
+    from once.workspace.paths import Workspace
+
+    return read_bundle(Workspace(Path()), seed)
 
 
 def show(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:

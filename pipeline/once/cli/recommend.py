@@ -32,6 +32,7 @@ def run(
     candidate_file: Path | None,
     k: int,
     as_json: bool,
+    trust: bool,
     exported: Path | None,
     seed: int | None,
 ) -> None:
@@ -41,12 +42,12 @@ def run(
 
     if output:
         writer_for(output)  # an unknown suffix is refused before the model is loaded
-    bundle = open_bundle(exported, seed)
+    bundle = open_bundle(exported, seed, trust)
     candidates = None
     if candidate_file:
         from once.data.files.candidates import read_candidates  # polars takes a while to load
 
-        candidates = read_candidates(candidate_file, list(bundle.manifest.plan.text.fields))
+        candidates = read_candidates(candidate_file, list(bundle.config.text.fields))
     model = Model(bundle)
     if output:
         keep_out_of_git(output)

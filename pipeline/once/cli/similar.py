@@ -17,10 +17,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_ranking_arguments(parser)
 
 
-def run(*, titles: list[str], k: int, as_json: bool, exported: Path | None, seed: int | None) -> None:
+def run(
+    *, titles: list[str], k: int, as_json: bool, trust: bool, exported: Path | None, seed: int | None
+) -> None:
     from once.serving.model import Model
 
-    model = Model(open_bundle(exported, seed))
+    model = Model(open_bundle(exported, seed, trust))
     if len(titles) == 1:
         show([asdict(item) for item in model.similar(titles[0], k=k)], as_json=as_json)
     else:

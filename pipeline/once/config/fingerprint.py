@@ -17,8 +17,10 @@ from once.storage.home import home
 OWN_PACKAGES = ("once", "once_stages")
 # These modules and packages shape no output, except through the plan, which is in the key anyway.
 IGNORED = {
+    "once.config.composition",
     "once.config.fingerprint",
     "once.config.params",
+    "once.config.parts",
     "once.data.files.download",
     "once.errors",
     "once.runtime.environment",

@@ -1,42 +1,41 @@
 """Compose the presets that params.yaml names, apply its overrides and validate the result."""
 
-from copy import deepcopy
-from functools import cache
+import sys
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
-import yaml
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from once.config.base import Section, Text
+from once.config.composition import PRESETS as PRESETS
+from once.config.composition import (
+    Tree,
+    compose_presets,
+    nested,
+    not_a_mapping,
+    overridden,
+    presets,
+    read_yaml,
+    require_preset,
+)
+from once.config.datasets import Dataset, LogDataset
+from once.config.learner import Kind, Learner
+from once.config.parts import PARTS, learner_tree
 from once.config.settings import Settings, TaskName
 from once.errors import OnceError
 from once.storage.locations import locate
 
-PRESETS = Path(__file__).with_name("presets")
 GROUPS = ("dataset", "llm", "encoder", "model", "recipe")
 TASKS = get_args(TaskName)
 ALIASES = {"none": [], "all": ["cs", "up_cg"]}
-# Settings that params.yaml has a key of its own for, or that define a preset.
-NOT_OVERRIDABLE = {
-    "dataset._target_",
-    "dataset.reader",
-    "dataset.size",
-    "dataset.source",
-    "dataset.domain",
-    "augment.tasks",
-    "llm.backend",
-    "encoder.depth",
-    "model.name",
-    "recipe.name",
-}
+# With any of these overridden, the parts are no longer those that the presets were tested with.
+CHOOSING_PARTS = {"scorer", "objective", "temperature", "in_batch"}
 
 
 class Params(Section):
+    """The content of params.yaml."""
+
     dataset: Text = "sample"
     source: Text | None = None
     domain: Text = "auto"
@@ -51,71 +50,95 @@ class Params(Section):
 
 
 def load_settings(path: Path = Path("params.yaml")) -> Settings:
-    return resolve(read_params(path))
+    return resolve(read_params(path), path.parent)
 
 
 def read_params(path: Path = Path("params.yaml")) -> Any:
-    try:
-        # OmegaConf, because PyYAML reads 1e-4 as text.
-        return OmegaConf.to_container(OmegaConf.load(path))
-    except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
-        raise OnceError(f"{path} cannot be read: {error}") from error
+    return read_yaml(path)
 
 
-def resolve(raw: object) -> Settings:
-    """The settings that the content of a params.yaml stands for."""
+def resolve(raw: object, root: Path = Path()) -> Settings:
+    """The settings that the content of a params.yaml stands for, in the workspace at `root`."""
     try:
         params = Params.model_validate(raw)
     except ValidationError as error:
         raise _explain(error, dict.fromkeys(Params.model_fields)) from error
-    tree = _compose(params)
-    pinned = {name: dict(section) for name, section in tree.items() if "revision" in section}
-    # A nested key wins over the same one with dots, since it is nested that `dvc exp run -S` sets it.
-    for key, value in sorted((params.overrides or {}).items(), key=lambda pair: "." not in str(pair[0])):
-        _override(tree, [], key, value)
-    for name, preset in pinned.items():
-        _unpin(tree[name], preset)
+    if str(root.resolve()) not in sys.path:  # a `_target_` may name one of the workspace's modules
+        sys.path.append(str(root.resolve()))
+    preset = _compose(params, root)
+    overrides = nested(params.overrides or {})
+    tree = overridden(preset, {name: section for name, section in overrides.items() if name not in PARTS})
     for section in ("tune", "train"):
         for key, value in getattr(params, section).items():
             if key not in tree[section]:
                 raise OnceError(f"params.yaml: {section}.{key} is not one of: {', '.join(tree[section])}.")
             tree[section][key] = value
-    _complete_dataset(tree["dataset"], tree["llm"])
+    for name, section in tree.items():
+        if not isinstance(section, dict):
+            raise not_a_mapping(name, section, preset[name])
+    for name in ("encoder", "llm"):
+        _unpin(tree[name], preset[name])
+    if "release" in tree["dataset"]:
+        tree["dataset"]["release"] = tree["dataset"]["release"] or tree["llm"].get("source")
+    learners = _learners(params, tree, overrides, root)
     try:
-        return Settings.model_validate(tree)
+        return Settings.model_validate({name: tree[name] for name in tree if name not in PARTS} | learners)
     except ValidationError as error:
         raise _explain(error, tree) from error
 
 
 def choices(group: str) -> list[str]:
-    return sorted(path.stem for path in (PRESETS / group).glob("*.yaml"))
+    """The names of a group's built-in presets."""
+    return list(presets(group))
 
 
-def _compose(params: Params) -> dict[str, Any]:
+def _compose(params: Params, root: Path) -> Tree:
     picked = {group: getattr(params, group) for group in GROUPS}
-    custom = params.encoder not in choices("encoder") and (
+    custom = params.encoder not in presets("encoder", root) and (
         "/" in params.encoder or locate(params.encoder).is_dir()
     )
     if custom:
         del picked["encoder"]
     for group, name in picked.items():
-        if name not in choices(group):
-            more = ", a hub id (owner/name) or a folder" if group == "encoder" else ""
-            raise OnceError(f"params.yaml: {group}: {name} is not one of: {', '.join(choices(group))}{more}.")
-    tree = deepcopy(_presets(*(f"+{group}={name}" for group, name in picked.items())))
+        require_preset(group, name, root, ", a hub id (owner/name) or a folder" if group == "encoder" else "")
+    tree = compose_presets(picked, root)
     tree["dataset"]["source"] = params.source
     tree["augment"]["tasks"] = _tasks(params.augment)
     if params.domain != "auto":
         tree["dataset"]["domain"] = params.domain
     if custom:
         tree["encoder"]["model"] = params.encoder
+    for group in PARTS:
+        tree[group]["name"] = tree[group]["name"] if picked[group] in choices(group) else picked[group]
     return tree
 
 
-@cache
-def _presets(*picked: str) -> dict[str, Any]:
-    with initialize_config_dir(str(PRESETS), version_base="1.3"):
-        return cast(dict[str, Any], OmegaConf.to_container(compose("base", list(picked))))
+def _learners(params: Params, tree: Tree, overrides: Tree, root: Path) -> Tree:
+    """The model and the recipe for each kind of data that the data set may hold. One of them must fit."""
+    kinds: list[Kind] = ["log", "impressions"] if _may_be_a_log(tree["dataset"]) else ["impressions"]
+    learners = {}
+    refusals = {}
+    for kind in kinds:
+        try:
+            words = tree["encoder"]["model"] is None
+            learner = learner_tree(tree, overrides, conditions=[kind, params.dataset], words=words, root=root)
+            learners[kind] = Learner.model_validate(learner)
+        except ValidationError as error:
+            refusals[kind] = str(_explain(error, learner))
+        except OnceError as error:
+            refusals[kind] = str(error)
+    if not learners:
+        raise OnceError(refusals[kinds[0]])
+    built_in = params.model in choices("model") and params.recipe in choices("recipe")
+    changed = bool(overrides.get("model") or CHOOSING_PARTS & set(overrides.get("recipe", ())))
+    return {"learners": learners, "refusals": refusals, "custom_parts": changed or not built_in}
+
+
+def _may_be_a_log(dataset: Tree) -> bool:
+    try:
+        return isinstance(Dataset.of(dataset), LogDataset)
+    except ValueError:  # which validating the settings reports
+        return False
 
 
 def _tasks(augment: str) -> list[str]:
@@ -129,36 +152,14 @@ def _tasks(augment: str) -> list[str]:
     return [task for task in TASKS if task in asked]
 
 
-def _override(tree: dict[str, Any], above: list[str], key: object, value: Any) -> None:
-    """Set one key, given nested or with dots, that the presets already have."""
-    name, _, rest = str(key).partition(".")
-    allowed = [k for k in tree if ".".join([*above, k]) not in {*NOT_OVERRIDABLE, "tune", "train"}]
-    where = ".".join(["overrides", *above, name])
-    if name not in allowed:
-        raise OnceError(f"params.yaml: {where} is not one of: {', '.join(allowed)}.")
-    if rest:
-        value = {rest: value}
-    if not isinstance(tree[name], dict) or name in ("fields", "price"):
-        tree[name] = tree[name] | value if rest and isinstance(tree[name], dict) else value
-    elif isinstance(value, dict):
-        for inner, inner_value in value.items():
-            _override(tree[name], [*above, name], inner, inner_value)
-    elif value is not None:
-        raise OnceError(f"params.yaml: {where} is {value!r}, but takes keys among: {', '.join(tree[name])}.")
-
-
-def _unpin(section: dict[str, Any], preset: dict[str, Any]) -> None:
+def _unpin(section: Tree, preset: Tree) -> None:
     """A preset's commit belongs to the preset's model, and its depth to both."""
+    if "revision" not in section:
+        return
     if "depth" in section and any(section[key] != preset[key] for key in ("model", "revision")):
         section["depth"] = None
     if section["model"] != preset["model"] and section["revision"] == preset["revision"]:
         section["revision"] = None
-
-
-def _complete_dataset(dataset: dict[str, Any], llm: dict[str, Any]) -> None:
-    """Fill in what a data set takes from elsewhere unless it is told."""
-    if "release" in dataset:
-        dataset["release"] = dataset["release"] or llm.get("source")
 
 
 def _explain(error: ValidationError, tree: dict[str, Any]) -> OnceError:
@@ -168,7 +169,8 @@ def _explain(error: ValidationError, tree: dict[str, Any]) -> OnceError:
             del loc[1:2]  # the name of the union's member
         where = ".".join(str(part) for part in loc if str(part).isidentifier())
         if detail["type"] == "extra_forbidden":
-            return f"{where} is not one of: {', '.join(tree)}."
+            section = tree.get(str(loc[0])) if len(loc) > 1 else tree
+            return f"{where} is not one of: {', '.join(key for key in section or () if key != loc[-1])}."
         if detail["type"] == "value_error":
             return f"{where}{where and ': '}{detail['ctx']['error']}."
         return f"{where or 'the file'} is {detail['input']!r}. {detail['msg']}."

@@ -1,18 +1,21 @@
-"""Typed settings."""
+"""The typed settings that params.yaml and the presets resolve to."""
 
 from string import Formatter
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
-from once.config.base import Count, Natural, Positive, Section, Share, Text
+from once.config.base import Count, Natural, Section, Text
 from once.config.datasets import Dataset, with_default_limits
+from once.config.learner import Kind, Learner, Model, Recipe
 from once.config.llm import LLM
 
 TaskName = Literal["cs", "up", "cg", "up_cg"]
 
 
 class Concator(Section):
+    """The templates of the natural concator, which joins an item's fields into one text."""
+
     opening: Text
     marker: str
 
@@ -25,6 +28,8 @@ class Concator(Section):
 
 
 class Augment(Section):
+    """Which GENRE tasks run, and how many bad replies they bear."""
+
     tasks: list[TaskName]
     generated: Natural
     attempts: Count
@@ -32,6 +37,8 @@ class Augment(Section):
 
 
 class Encoder(Section):
+    """The language model that reads the items, if there is one."""
+
     model: Text | None  # a hub id or a folder; None learns words from scratch
     revision: Text | None
     depth: Count | None  # of a preset's model, so that planning needs no network
@@ -40,68 +47,15 @@ class Encoder(Section):
 
 
 class Tune(Section):
+    """How many of the language model's top layers learn, and whether through LoRA."""
+
     layers: Natural | Literal["all"]
     lora: bool
 
 
-Pooling = Literal["additive", "convolution", "self_attention", "fastformer", "transformer"]
-SEE_CANDIDATE = ("poly_attention", "local_activation", "behavior_sequence")
-
-
-class Model(Section):
-    name: Text
-    words: Pooling | None  # how `encoder: words` reads a text; None needs a language model
-    views: Literal["attend", "concatenate"]
-    history_encoder: Literal[
-        Pooling, "long_and_short_term", "poly_attention", "local_activation", "behavior_sequence"
-    ]
-    interaction: Literal["dot", "target_aware", "deep", "deep_and_cross", "inner_product"]
-
-    @property
-    def matches(self) -> bool:
-        """Whether one matrix product scores any items for a user."""
-        return self.interaction == "dot" and self.history_encoder not in SEE_CANDIDATE
-
-    @property
-    def user_vectors(self) -> int:
-        return {"poly_attention": 32, "behavior_sequence": 2}.get(self.history_encoder, 1)
-
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        if self.user_vectors > 1 and self.interaction not in ("target_aware", "deep"):
-            raise ValueError(f"{self.history_encoder} gives several vectors, which need target_aware or deep")
-        return self
-
-
-class Lora(Section):
-    rank: Count
-    alpha: Positive
-    dropout: Share
-
-
-class Recipe(Section):
-    name: Text
-    lr: Positive
-    lora_lr: Positive | None
-    full_lr: Positive
-    batch_size: Count
-    negatives: Count
-    patience: Count
-    width: Count
-    dropout: Share
-    lora: Lora
-    standardize: bool
-    fusion: Literal["attention", "mean"]
-    temperature: Positive | None
-    word_lr: Positive | None
-    similarity_lr: Positive | None
-    in_batch: bool
-    prefixes: bool
-    item_id_lr: Positive | None
-    residual_interests: bool
-
-
 class Train(Section):
+    """The most epochs to train for, and the seed of each model."""
+
     epochs: Count
     seeds: Annotated[list[Natural], Field(min_length=1)]
 
@@ -114,15 +68,26 @@ class Train(Section):
 
 
 class Settings(Section):
+    """Every setting of a run, validated."""
+
     dataset: Annotated[SerializeAsAny[Dataset], BeforeValidator(Dataset.of)]
     concator: Concator
     augment: Augment
     llm: LLM
     encoder: Encoder
     tune: Tune
-    model: Model
-    recipe: Recipe
+    learners: dict[Kind, Learner]  # for each kind of data that the data set may hold, the likelier first
+    refusals: dict[Kind, str]  # why the params do not fit a kind
+    custom_parts: bool = Field(default=False, exclude=True)
     train: Train
+
+    @property
+    def model(self) -> Model:
+        return next(iter(self.learners.values())).model
+
+    @property
+    def recipe(self) -> Recipe:
+        return next(iter(self.learners.values())).recipe
 
     @property
     def summary_field(self) -> str:
@@ -139,17 +104,10 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        model, recipe = self.model, self.recipe
-        if model.words is None and self.encoder.model is None:
+        if self.model.words is None and self.encoder.model is None:
             raise ValueError("model: plmnr needs a language model. Choose an encoder other than words")
         if self.encoder.glove and self.encoder.model:
             raise ValueError("overrides.encoder.glove is for encoder: words")
-        if recipe.in_batch and not (model.matches or recipe.temperature):
-            raise ValueError(
-                "recipe.in_batch needs a recipe.temperature, or a model that scores by dot product"
-            )
-        if recipe.prefixes and not recipe.in_batch:
-            raise ValueError("recipe.prefixes needs recipe.in_batch. Set both to false, or both to true")
         summarized = self.summary_field if "cs" in self.augment.tasks else None
         if summarized and summarized not in self.fields:
             raise ValueError(

@@ -25,15 +25,19 @@ def ranking_metrics(labels: Ragged, scores: Array) -> dict[str, Array]:
     every order of the tie, and LRAP puts each click last in its tie, as scikit-learn does.
     """
     order = np.lexsort((-scores, labels.rows))
-    scores, clicked = scores[order], labels.values[order]
+    scores = scores[order]
+    clicked = labels.values[order]
     starts = np.flatnonzero((np.diff(scores, prepend=scores[:1]) != 0) | (labels.columns == 0))
     running = np.concatenate([[0], np.cumsum(clicked, dtype=np.int64)])
 
     # One entry for each click: its impression, and the ranks (above, last] that its tie spans.
     slots = np.flatnonzero(clicked)
-    row, tie = labels.rows[slots], np.searchsorted(starts, slots, side="right") - 1
-    first, end = labels.offsets[row], np.append(starts, len(scores))[tie + 1]
-    above, last = starts[tie] - first, end - first
+    row = labels.rows[slots]
+    tie = np.searchsorted(starts, slots, side="right") - 1
+    first = labels.offsets[row]
+    end = np.append(starts, len(scores))[tie + 1]
+    above = starts[tie] - first
+    last = end - first
 
     ranks = np.arange(1, labels.lengths.max(initial=0) + 1)
     clicks = np.bincount(row, minlength=len(labels))

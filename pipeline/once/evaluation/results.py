@@ -1,29 +1,71 @@
-"""From scores to the figures of metrics.json, and the tables behind them."""
+"""From scores and ranks to the figures of metrics.json, and the tables behind them."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from once.arrays.ragged import Array, Ragged
+from once.data.examples import Cases
+from once.data.ingested import Ingested
 from once.evaluation.metrics import ranking_metrics
+from once.evaluation.scoring import Measured
+from once.evaluation.top_k import Ranks
 from once.storage.hashing import digest
-from once.training.impressions import Impressions
 
 Figures = dict[str, float | int | None]
-Measured = Mapping[str, Array]  # one run's metrics for each impression
+ByCase = Mapping[str, Array]  # one run's metrics for each case
+BySeed = Mapping[int, Measured]
 
 
-def average(runs: Sequence[Measured], group: Array | bool = True) -> Figures:
+def shown_figures(
+    data: Ingested, test: Cases, runs: BySeed, baselines: Mapping[str, Array]
+) -> dict[str, Any]:
+    """The figures among the items that were shown, or on a log among the drawn negatives."""
+    scores = [run.shown_scores for run in runs.values()]
+    metrics = [ranking_metrics(test.labels, values) for values in scores]
+    seen = np.isin(test.shown.values, data.chosen_in_training.values)
+    figures: dict[str, Any] = {
+        "test": average(metrics),
+        "auc_by_seed": {seed: average([run])["auc"] for seed, run in zip(runs, metrics, strict=True)},
+        "new_users": average(metrics, test.new),
+        "warm_users": average(metrics, ~test.new),
+        "seen_items": for_some_clicks(test.labels, scores, seen),
+        "unseen_items": for_some_clicks(test.labels, scores, ~seen),
+        "baselines": {
+            name: average([ranking_metrics(test.labels, values)]) for name, values in baselines.items()
+        },
+    }
+    return figures | {"beats": _beats(figures, "auc")}
+
+
+def top_k_figures(
+    data: Ingested, test: Cases, runs: BySeed, validation: BySeed, baselines: Mapping[str, Ranks]
+) -> dict[str, Any]:
+    """The figures against the whole catalogue. The baselines' are over the same cases as the model's."""
+    ranked = next(iter(runs.values())).ranked
+    cases = test.take(ranked)
+    ranks = [run.ranks for run in runs.values()]
+    figures: dict[str, Any] = {
+        "test": _top_k(ranks),
+        "validation": _top_k([run.ranks for run in validation.values()]),
+        "ndcg@10_by_seed": {seed: _top_k([run.ranks])["ndcg@10"] for seed, run in runs.items()},
+        "new_users": _top_k(ranks, cases.new),
+        "unseen_items": _top_k(ranks, ~np.isin(cases.targets.values, data.chosen_in_training.values)),
+        "untied": _top_k(ranks, ~cases.tied),
+        "tied_cases": int(cases.tied.sum()),
+        "baselines": {name: _top_k([theirs.take(ranked)]) for name, theirs in baselines.items()},
+    }
+    return figures | {"beats": _beats(figures, "ndcg@10")}
+
+
+def average(runs: Sequence[ByCase], group: Array | bool = True) -> Figures:
     """Each metric's mean over the runs and over a group of impressions."""
     ranked = ~np.isnan(runs[0]["auc"])
     used = group & ranked
-    means: Figures = {
-        name: float(np.mean([run[name][used].mean() for run in runs])) if used.any() else None
-        for name in runs[0]
-    }
-    return means | {"impressions": int(used.sum()), "one_class": int((group & ~ranked).sum())}
+    return _means(runs, used) | {"impressions": int(used.sum()), "one_class": int((group & ~ranked).sum())}
 
 
 def for_some_clicks(labels: Ragged, runs: Sequence[Array], counted: Array) -> Figures:
@@ -34,30 +76,66 @@ def for_some_clicks(labels: Ragged, runs: Sequence[Array], counted: Array) -> Fi
     return average([ranking_metrics(labels.where(kept), scores[kept]) for scores in runs], having)
 
 
-def predictions(
-    test: Impressions, item_ids: pa.ChunkedArray, scores: Mapping[int, Array]
-) -> Iterator[pa.Table]:
-    """A table for each seed."""
+def predictions_table(data: Ingested, test: Cases, runs: BySeed) -> pa.Table:
+    """Each seed's score for each item that was shown."""
     columns = {
-        "impression_id": test.ids.take(test.candidates.rows),
-        "item_id": item_ids.take(test.candidates.values),
+        "impression_id": test.ids.take(test.shown.rows),
+        "item_id": data.items["item_id"].take(test.shown.values),
         "label": test.labels.values,
     }
-    for seed, values in scores.items():
-        yield pa.table({"seed": np.full(len(values), seed), **columns, "score": values})
-
-
-def by_impression(test: Impressions, user_ids: pa.ChunkedArray, runs: Mapping[int, Measured]) -> pa.Table:
-    """Each seed's metrics for each impression that has them."""
-    columns = {"impression_id": test.ids, "user_id": user_ids.take(test.user), "new": test.new}
     return pa.concat_tables(
-        pa.table({"seed": np.full(len(test), seed), **columns, **run}).filter(~np.isnan(run["auc"]))
+        pa.table({"seed": np.full(len(run.shown_scores), seed), **columns, "score": run.shown_scores})
         for seed, run in runs.items()
     )
 
 
-def fingerprint(test: Impressions, item_ids: pa.ChunkedArray, user_ids: pa.ChunkedArray) -> str:
+def impressions_table(data: Ingested, test: Cases, runs: BySeed) -> pa.Table:
+    """Each seed's metrics for each impression that has them."""
+    columns = {"impression_id": test.ids, "user_id": data.user_ids.take(test.at.user), "new": test.new}
+    metrics = {seed: ranking_metrics(test.labels, run.shown_scores) for seed, run in runs.items()}
+    return pa.concat_tables(
+        pa.table({"seed": np.full(len(test), seed), **columns, **run}).filter(~np.isnan(run["auc"]))
+        for seed, run in metrics.items()
+    )
+
+
+def ranks_table(data: Ingested, split: str, cases: Cases, runs: BySeed) -> pa.Table:
+    """Each seed's rank for each target. Items that tie share their mean rank."""
+    cases = cases.take(next(iter(runs.values())).ranked)
+    columns = {
+        "split": np.full(len(cases), split),
+        "case_id": cases.ids,
+        "user_id": data.user_ids.take(cases.at.user),
+        "item_id": data.items["item_id"].take(cases.targets.values),
+        "new": cases.new,
+    }
+    return pa.concat_tables(
+        pa.table(
+            {"seed": np.full(len(cases), seed), **columns, "rank": run.ranks.mean, **run.ranks.metrics()}
+        )
+        for seed, run in runs.items()
+    )
+
+
+def fingerprint(data: Ingested, test: Cases) -> str:
     """Equal for runs that put the same candidates, with the same labels, before the same users."""
-    names = digest(test.ids.to_pylist(), user_ids.take(test.user).to_pylist(), item_ids.to_pylist())
-    arrays = (test.candidates.offsets, test.candidates.values, test.labels.values)
-    return digest(names, [hashlib.sha256(array.astype("<i8").tobytes()).hexdigest() for array in arrays])
+    columns = (test.ids, data.user_ids.take(test.at.user), data.items["item_id"])
+    arrays = (test.shown.offsets, test.shown.values, test.labels.values)
+    hashes = [hashlib.sha256(array.astype("<i8").tobytes()).hexdigest() for array in arrays]
+    return digest(digest(*(column.to_pylist() for column in columns)), hashes)
+
+
+def _top_k(runs: Sequence[Ranks], group: Array | None = None) -> Figures:
+    used = np.ones(len(runs[0].above), bool) if group is None else group
+    return _means([run.metrics() for run in runs], used) | {"cases": int(used.sum())}
+
+
+def _means(runs: Sequence[ByCase], used: Array) -> Figures:
+    return {
+        name: float(np.mean([run[name][used].mean() for run in runs])) if used.any() else None
+        for name in runs[0]
+    }
+
+
+def _beats(figures: Mapping[str, Any], metric: str) -> dict[str, bool]:
+    return {name: figures["test"][metric] > other[metric] for name, other in figures["baselines"].items()}

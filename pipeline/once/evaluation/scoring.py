@@ -1,60 +1,103 @@
-"""Score candidates from item vectors that were computed once."""
+"""Measure a trained recommender on one split, from item vectors that were computed once."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from once.arrays.numbering import distinct, positions
-from once.arrays.ragged import Array, Ragged, split_by_cost
-from once.errors import OnceError
-from once.models.bags import Bags
+from once.arrays.ragged import Array
+from once.data.examples import Cases
+from once.data.ingested import Ingested
+from once.evaluation.metrics import ranking_metrics
+from once.evaluation.top_k import CUTOFFS, Ranks, rank_targets
+from once.models.index import ItemIndex, ItemVectors, blocks_of_pairs, score_pairs
 from once.models.recommender import Recommender
 from once.runtime import distributed
-from once.runtime.device import to_device
-from once.training.impressions import Impressions
-from once.training.readers import UserBatch
+from once.training.loop import require_finite
+from once.training.network import Network
 
-VALUES_PER_CALL = 1 << 22  # in the largest tensor of a call
-
-
-def score(recommender: Recommender, table: Tensor, items: Array, impressions: Impressions) -> Array:
-    """A score for each candidate. `table` holds the vectors of `items`, which ascend."""
-    categories = impressions.additions.categories[items]
-    return score_readers(recommender, table, items, categories, impressions.readers, impressions.candidates)
+VALIDATION_CASES = 10_000  # of a log, after each epoch
+# A model that runs a network for each pair of a user and an item ranks as many cases as these allow.
+COSTLY_PAIRS = 5_000_000
+FEWEST_CASES = 100
 
 
-@torch.no_grad()
-def score_readers(
-    recommender: Recommender,
-    table: Tensor,
-    items: Array,
-    categories: Array,
-    readers: UserBatch,
-    candidates: Ragged,
-) -> Array:
-    """The ranks share the readers."""
-    recommender.eval()
-    device, scores = table.device, table.new_zeros(len(candidates.values))
-    clicks = readers.history.lengths + 1
-    # A history encoder that looks at the candidate holds a whole history for each.
-    each = recommender.history_encoder.sees_candidate
-    costs = candidates.lengths * clicks if each else candidates.lengths + clicks
-    for rows in distributed.mine(split_by_cost(costs * table.shape[1], VALUES_PER_CALL)):
-        some, own = readers.take(rows), candidates.take(rows)
-        needed = distinct(some.history.values, own.values)
-        held = positions(needed, items)
-        scored = recommender(
-            table.index_select(0, to_device(held, device)),
-            to_device(categories[held], device),
-            some.on(device, needed),
-            Bags.of(own.with_values(positions(own.values, needed)), device),
+@dataclass(frozen=True)
+class Measured:
+    """One model's results on one split."""
+
+    shown_scores: Array  # one for each item of `Cases.shown`
+    ranked: Array  # the cases whose targets were ranked against the catalogue; none for impressions
+    ranks: Ranks
+
+
+def measure(
+    recommender: Recommender, items: ItemVectors, data: Ingested, cases: Cases, split: str
+) -> Measured:
+    """`items` holds every real item, and then every generated one."""
+    if not data.is_log:
+        nothing = np.zeros(0, np.int64)
+        return Measured(score_shown(recommender, items, cases), nothing, Ranks(nothing, nothing))
+    require_finite(items.table.sum().item())
+    real = len(data.items)
+    index = ItemIndex(recommender.eval(), items.take(np.arange(real)))
+    catalogue = data.catalogue(split)
+    if recommender.matches:
+        ranks, shown = rank_targets(
+            lambda block: index.scores(block.users, items).cpu().numpy(), cases, real, catalogue
         )
-        scores[candidates.offsets[rows[0]] : candidates.offsets[rows[-1] + 1]] = scored.scores
+        require_finite(shown)
+        return Measured(shown, np.arange(len(cases)), ranks)
+    shown = score_shown(recommender, items, cases)
+    ranked = cases.sample(max(FEWEST_CASES, COSTLY_PAIRS // real))
+    ranks, _ = rank_targets(
+        lambda block: index.scores(block.users, items).cpu().numpy(), cases.take(ranked), real, catalogue
+    )
+    return Measured(shown, ranked, ranks)
+
+
+def score_shown(recommender: Recommender, items: ItemVectors, cases: Cases) -> Array:
+    """A score for each item that was shown. Several processes share the cases."""
+    recommender.eval()
+    shown = cases.shown
+    scores = items.table.new_zeros(len(shown.values))
+    for rows in distributed.mine(blocks_of_pairs(recommender, items.table.shape[1], cases.users, shown)):
+        scored = score_pairs(recommender, items, cases.users.take(rows), shown.take(rows))
+        scores[shown.offsets[rows[0]] : shown.offsets[rows[-1] + 1]] = scored.scores
     result = distributed.summed(scores).cpu().numpy()
     require_finite(result)
     return result
 
 
-def require_finite(values: Array | float) -> None:
-    if not np.isfinite(values).all():
-        raise OnceError("Some scores are not finite: training diverged. Lower overrides.recipe.lr.")
+class Validation:
+    """Measures a network after each epoch: by AUC on impressions, and by top-k nDCG@10 on a log."""
+
+    def __init__(self, data: Ingested, network: Network) -> None:
+        self.data = data
+        self.cases = data.cases("validation")
+        # Ranking the catalogue pair by pair would take longer than the epoch, so such a model is judged
+        # among the drawn negatives.
+        self.ranks_catalogue = data.is_log and network.recommender.matches
+        self.monitor = "validation_ndcg" if data.is_log else "validation_auc"
+        if data.is_log:
+            self.cases = self.cases.take(self.cases.sample(VALIDATION_CASES))
+            self.items = np.arange(len(data.categories))
+        elif network.content.item_buffers:  # reading the training items also renews the memory of them
+            self.items = np.union1d(self.cases.items(), data.training_items())
+        else:
+            self.items = self.cases.items()
+
+    def __call__(self, network: Network) -> dict[str, float]:
+        encoded = network.encode(self.items)
+        table = encoded.table.new_zeros(len(self.data.categories), encoded.table.shape[1])
+        table[self.items] = encoded.table
+        items = ItemVectors(table, torch.as_tensor(self.data.categories, device=table.device))
+        if self.ranks_catalogue:
+            measured = measure(network.recommender, items, self.data, self.cases, "validation")
+            metrics = ranking_metrics(self.cases.labels, measured.shown_scores) | measured.ranks.metrics()
+        else:
+            metrics = ranking_metrics(self.cases.labels, score_shown(network.recommender, items, self.cases))
+        return {
+            "validation_auc": float(np.nanmean(metrics["auc"])),
+            "validation_ndcg": float(np.nanmean(metrics[f"ndcg@{CUTOFFS[0]}"])),
+        }

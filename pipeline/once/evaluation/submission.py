@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from once.arrays.ragged import Array, split_by_cost
-from once.training.impressions import Impressions
+from once.data.examples import Cases
 
 SLOTS_PER_WRITE = 1 << 20
 
 
-def write_submission(path: Path, impressions: Impressions, scores: Array) -> None:
+def write_submission(path: Path, impressions: Cases, scores: Array) -> None:
     """One line for each impression, in the file's order: its id, then each candidate's rank, 1 the best."""
     entry = zipfile.ZipInfo("prediction.txt")  # with no time stamp, so that equal ranks give an equal hash
     entry.compress_type = zipfile.ZIP_DEFLATED
-    scored = impressions.candidates.with_values(scores)
+    scored = impressions.shown.with_values(scores)
     with zipfile.ZipFile(path, "w") as archive, archive.open(entry, "w") as file:
         for rows in split_by_cost(scored.lengths, SLOTS_PER_WRITE):
             part = scored.take(rows)

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
+from once.arrays.numbering import distinct
 from once.arrays.ragged import Ragged
 from once.config.llm import TaskPlan
 from once.config.settings import Settings
 from once.config.training import TrainPlan
+from once.data.ingested import Ingested
 from once.dire.architecture import Architecture
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
@@ -165,7 +167,7 @@ class CostEstimate:
             self.batch |= llm.batch
 
     def _add_encoder(self, settings: Settings, plan: TrainPlan, ingest: Path, cache: str) -> None:
-        folder = hub.fetch(locate_model(str(settings.encoder.model)), plan.revision, hub.TEXT_FILES)
+        folder = hub.fetch(locate_model(str(settings.encoder.model)), plan.cache.revision, hub.TEXT_FILES)
         model = Architecture.read(folder)
         items = pl.read_parquet(ingest / "items.parquet")
         if cache not in self._cache_tokens:
@@ -186,11 +188,14 @@ class CostEstimate:
 
 def _items_in_an_epoch(plan: TrainPlan, ingest: Path) -> int:
     """The distinct items that one batch takes through the tuned layers, times the number of batches."""
-    train = pl.scan_parquet(ingest / "impressions.parquet").filter(split="train").collect()
-    clicks, recipe = int(train["labels"].list.sum().sum()), plan.recipe
-    batch = train.sample(min(recipe.batch_size, train.height), seed=0)
-    history = (
-        batch["history"].list.tail(int(recipe.prefixes)) if recipe.fusion == "mean" else batch["history"]
-    )
-    seen = pl.concat([history, batch["candidates"].list.head(1 + recipe.negatives)])
-    return seen.explode().n_unique() * -(-clicks // recipe.batch_size)
+    from once.training.shown_items import ShownItems  # torch takes a second to load
+
+    data = Ingested(ingest, plan.history)
+    train = data.cases("train")
+    recipe = plan.learner(data.kind).recipe
+    objective = ShownItems(cases=train, batch_size=recipe.batch_size, negatives=recipe.negatives, seed=0)
+    batch = objective.batch(0, 0, objective.generator(0, 0))
+    history = batch.users.history
+    if recipe.fusion == "mean":
+        history = history.where(history.columns < int(recipe.prefixes))
+    return len(distinct(history.values, batch.candidates)) * objective.steps

@@ -16,6 +16,8 @@ from once.runtime.device import to_device
 
 @dataclass(frozen=True)
 class Bags:
+    """B lists of rows of a table, such as users' histories, packed into S slots with no padding."""
+
     index: Tensor  # [S] rows of some table
     offsets: Tensor  # [B + 1]
     bag: Tensor  # [S] the bag that each slot is in

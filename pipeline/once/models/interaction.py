@@ -1,19 +1,39 @@
-"""Interaction modules. Each scores `[S, K, D]` user vectors against `[S, D]` candidates."""
+"""Interaction modules, which score a user's vectors against a candidate."""
+
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-CROSS_LAYERS = 3
 
+class Interaction(nn.Module, ABC):
+    """Scores each of S candidates against its user's K vectors.
 
-class Interaction(nn.Module):
-    # A ranking model learns to predict each label; a matching model, to pick the click from its negatives.
-    pointwise = True
+    A subclass's constructor may name `width` and `vectors`, which is K, beside its own settings.
+    """
+
+    pointwise = (
+        True  # a ranking model predicts each label; a matching model picks the click from its negatives
+    )
+    is_dot_product = False
+    takes_several_vectors = False
+    scores_all_pairs = False  # whether it has `all_pairs`
+
+    @abstractmethod
+    def forward(self, users: Tensor, candidates: Tensor) -> Tensor:
+        """From `[S, K, D]` and `[S, D]` to `[S]`."""
+
+    def all_pairs(self, users: Tensor, items: Tensor) -> Tensor:
+        """From `[B, K, D]` and `[N, D]` to `[B, N]`."""
+        raise NotImplementedError
 
 
 class Dot(Interaction):
+    """The dot product of the user's vector and the candidate's."""
+
     pointwise = False
+    is_dot_product = True
 
     def forward(self, users: Tensor, candidates: Tensor) -> Tensor:
         return (users[:, 0] * candidates).sum(dim=1)
@@ -23,6 +43,8 @@ class TargetAware(Interaction):
     """MINER-weighted: each interest's score, weighted by attention from the candidate."""
 
     pointwise = False
+    takes_several_vectors = True
+    scores_all_pairs = True
 
     def __init__(self, *, width: int) -> None:
         super().__init__()
@@ -47,6 +69,8 @@ def deep(inputs: int, width: int) -> nn.Sequential:
 class Deep(Interaction):
     """A multi-layer perceptron on the concatenation, as in DIN and BST."""
 
+    takes_several_vectors = True
+
     def __init__(self, *, vectors: int, width: int) -> None:
         super().__init__()
         self.layers = deep((vectors + 1) * width, width).append(nn.Linear(2 * width, 1))
@@ -58,11 +82,12 @@ class Deep(Interaction):
 class DeepAndCross(Interaction):
     """DCN (Wang et al. 2017): cross layers beside a deep network."""
 
-    def __init__(self, *, width: int) -> None:
+    def __init__(self, *, width: int, depth: int = 3) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.randn(CROSS_LAYERS, 2 * width) / (2 * width) ** 0.5)
-        self.biases = nn.Parameter(torch.zeros(CROSS_LAYERS, 2 * width))
-        self.deep, self.output = deep(2 * width, width), nn.Linear(4 * width, 1)
+        self.weights = nn.Parameter(torch.randn(depth, 2 * width) / (2 * width) ** 0.5)
+        self.biases = nn.Parameter(torch.zeros(depth, 2 * width))
+        self.deep = deep(2 * width, width)
+        self.output = nn.Linear(4 * width, 1)
 
     def forward(self, users: Tensor, candidates: Tensor) -> Tensor:
         crossed = features = torch.cat([users[:, 0], candidates], dim=1)

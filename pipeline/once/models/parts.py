@@ -1,38 +1,42 @@
-"""A model's parts, by the names that its preset gives them."""
+"""Parts by import path: a mapping names a class under `_target_`, beside that class's own settings."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, TypeVar
 
-from torch import nn
+from once.errors import OnceError
 
-from once.models import history, interaction
-from once.models.sequences import MIXERS, Pooling
-
-
-def pooling(name: str, *, width: int, dropout: float = 0.0) -> nn.Module:
-    return Pooling(mixer=MIXERS[name](width=width) if name in MIXERS else None, width=width, dropout=dropout)
+Part = TypeVar("Part")
 
 
-def history_encoder(
-    name: str, *, users: int, categories: int, vectors: int, width: int, dropout: float
-) -> history.HistoryEncoder:
-    special: dict[str, Callable[[], history.HistoryEncoder]] = {
-        "long_and_short_term": lambda: history.LongAndShortTerm(users=users, width=width),
-        "poly_attention": lambda: history.PolyAttention(
-            categories=categories, interests=vectors, width=width
-        ),
-        "local_activation": lambda: history.LocalActivation(width=width),
-        "behavior_sequence": lambda: history.BehaviorSequence(width=width, dropout=dropout),
-    }
-    return special[name]() if name in special else history.Pooled(pooling=pooling(name, width=width))
+def part_class(settings: Mapping[str, Any], kind: type[Part]) -> type[Part]:
+    """The class that `settings` names. It must be of this `kind`, and take those settings."""
+    target = settings["_target_"]
+    module, _, name = target.rpartition(".")
+    try:
+        found = getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise OnceError(
+            f"_target_: {target} cannot be imported ({error}). Name it as module.Class."
+        ) from error
+    if not (inspect.isclass(found) and issubclass(found, kind)):
+        raise OnceError(f"_target_: {target} is not a subclass of {kind.__module__}.{kind.__name__}.")
+    keywords = inspect.signature(found).parameters
+    if unknown := [key for key in settings if key != "_target_" and key not in keywords]:
+        raise OnceError(f"{target} has no setting {unknown[0]}. It takes: {', '.join(keywords) or 'none'}.")
+    return found
 
 
-def interaction_module(name: str, *, vectors: int, width: int) -> interaction.Interaction:
-    """`vectors` is how many the history encoder gives for a user."""
-    modules: dict[str, Callable[[], interaction.Interaction]] = {
-        "dot": interaction.Dot,
-        "target_aware": lambda: interaction.TargetAware(width=width),
-        "deep": lambda: interaction.Deep(vectors=vectors, width=width),
-        "deep_and_cross": lambda: interaction.DeepAndCross(width=width),
-        "inner_product": lambda: interaction.InnerProduct(width=width),
-    }
-    return modules[name]()
+def build_part(settings: Mapping[str, Any], kind: type[Part], **context: Any) -> Part:
+    """Call that class with its own settings, and with whichever of `context` its constructor names."""
+    found = part_class(settings, kind)
+    signature = inspect.signature(found)
+    keywords = {key: value for key, value in {**context, **settings}.items() if key in signature.parameters}
+    try:
+        signature.bind(**keywords)
+    except TypeError as error:
+        raise OnceError(
+            f"{settings['_target_']} cannot be built: {error}. Give it beside _target_."
+        ) from error
+    return found(**keywords)

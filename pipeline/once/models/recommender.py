@@ -1,123 +1,119 @@
 """Everything above the content encoder: from content vectors and a history to scores."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import pad
 
+from once.errors import OnceError
 from once.models.bags import Bags
-from once.models.history import HistoryEncoder, Query
-from once.models.interaction import Dot, Interaction
-from once.models.similarity import Similarity
-
-
-@dataclass(frozen=True)
-class Users:
-    numbers: Tensor  # [B]
-    history: Bags  # rows of the item table, oldest first; the row past its end stands for an empty history
-    topics: Bags
-    regions: Bags
+from once.models.history import HistoryEncoder
+from once.models.interaction import Interaction
+from once.models.interests import Interests
+from once.models.query import Query, UserTensors
 
 
 @dataclass(frozen=True)
 class Scored:
+    """A recommender's output for B users and their S candidates."""
+
     scores: Tensor  # [S]
-    # [B, D], for `Recommender.keys`. They give the whole score of a model that matches, and else its
-    # similarity term; in both cases less the items' common appeal.
-    vectors: Tensor | None
+    user_vectors: Tensor | None  # [B, D], to multiply with `Recommender.keys`, if it `has_user_vectors`
     encoded: Tensor  # what the interaction module got for the users
-    penalty: Tensor | float
-
-
-class Interests(nn.Module):
-    """Fold a profile's topics and regions into the user's vectors."""
-
-    def __init__(self, *, topics: int, regions: int, width: int, residual: bool) -> None:
-        super().__init__()
-        self.topics = nn.Parameter(0.1 * torch.randn(topics, width))
-        self.regions = nn.Parameter(0.1 * torch.randn(regions, width))
-        output = nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.Linear(3 * width, width), nn.ReLU(), output)
-        self.residual = residual
-        if residual:
-            nn.init.zeros_(output.weight)
-            nn.init.zeros_(output.bias)
-
-    def forward(self, vectors: Tensor, users: Users, owners: Tensor | None = None) -> Tensor:
-        """`vectors[i]`, which is `[K, D]`, belongs to user `owners[i]`, or to user i."""
-        pooled = [users.topics.mean(self.topics), users.regions.mean(self.regions)]
-        interest = torch.cat(pooled, dim=1)  # equation 5
-        interest = interest if owners is None else interest.index_select(0, owners)
-        both = torch.cat([vectors, interest[:, None].expand(-1, vectors.shape[1], -1)], dim=2)
-        return vectors + self.mlp(both) if self.residual else self.mlp(both)  # equation 6
+    penalty: Tensor | float = 0.0  # what the history encoder adds to the loss
 
 
 class Recommender(nn.Module):
+    """The paper's scorer: an interaction module scores a history encoder's output against each candidate.
+
+    The first `embedded_items` items also learn a zero-initialised vector, which is added to their content's.
+    """
+
+    works_untrained = False  # whether it ranks sensibly before training, so that epoch 0 is validated too
+
     def __init__(
         self,
         *,
         history_encoder: HistoryEncoder,
         interaction: Interaction,
         interests: Interests | None,
-        similarity: Similarity | None,
-        identified: int,
+        embedded_items: int,
         width: int,
     ) -> None:
-        """Items numbered below `identified` learn a vector of their own, which starts at zero.
-
-        With `similarity`, the model adds to that one through a gate that starts shut: a model that
-        matches, to the user's vector; any other, to the score.
-        """
         super().__init__()
-        self.history_encoder, self.interaction = history_encoder, interaction
-        self.interests, self.similarity = interests, similarity
-        self.identities = nn.Parameter(torch.zeros(identified, width)) if identified else None
-        self.newcomer = nn.Parameter(0.01 * torch.randn(1, width))  # the one click of an empty history
+        if history_encoder.vectors > 1 and not interaction.takes_several_vectors:
+            raise OnceError(
+                f"{type(history_encoder).__name__} gives several vectors, and "
+                f"{type(interaction).__name__} takes one. Set overrides.model.interaction to "
+                "target_aware or deep."
+            )
+        self.history_encoder = history_encoder
+        self.interaction = interaction
+        self.interests = interests
+        self.item_embedding = nn.Parameter(torch.zeros(embedded_items, width)) if embedded_items else None
+        self.empty_history = nn.Parameter(0.01 * torch.randn(1, width))  # stands in as its one item
 
     @property
     def matches(self) -> bool:
-        """Whether a user has one vector, whose products with the items are the scores."""
-        return isinstance(self.interaction, Dot) and not self.history_encoder.sees_candidate
+        """Whether a user has one vector, whose products with the items' keys are the whole scores."""
+        return self.interaction.is_dot_product and not self.history_encoder.sees_candidate
+
+    @property
+    def has_user_vectors(self) -> bool:
+        """Whether those products are at least a part of the scores."""
+        return self.matches
+
+    @property
+    def pointwise(self) -> bool:
+        """Whether a score is the logit of a click, and so is learnt label by label."""
+        return self.interaction.pointwise
+
+    def learning_rates(self) -> dict[str, list[Tensor]]:
+        """The parameters that have a learning rate of their own, by the recipe's key for it."""
+        return {} if self.item_embedding is None else {"item_id_lr": [self.item_embedding]}
 
     def item_table(self, content: Tensor, items: Tensor) -> Tensor:
         """`[N, D]`, from the content vectors of the items with these numbers."""
-        if self.identities is None:
+        if self.item_embedding is None:
             return content
-        own = self.identities.index_select(0, items.clamp(max=len(self.identities) - 1))
-        return content + own * (items < len(self.identities))[:, None]
+        own = self.item_embedding.index_select(0, items.clamp(max=len(self.item_embedding) - 1))
+        return content + own * (items < len(self.item_embedding))[:, None]
 
-    def forward(self, table: Tensor, categories: Tensor, users: Users, candidates: Bags) -> Scored:
+    def forward(self, table: Tensor, categories: Tensor, users: UserTensors, candidates: Bags) -> Scored:
         """Score each user's own candidates. `categories` has one number for each row of `table`."""
-        table = torch.cat([table, self.newcomer])
+        table = torch.cat([table, self.empty_history])
         query = Query(table, pad(categories, (0, 1)), users.numbers, users.history, candidates)
-        vectors, each = self.history_encoder(query), self.history_encoder.sees_candidate
-        penalty = self.history_encoder.penalty(vectors)
+        encoded = self.history_encoder(query)
+        penalty = self.history_encoder.penalty(encoded)
         if self.interests:
-            vectors = self.interests(vectors, users, candidates.bag if each else None)
-        if self.similarity is None:
-            if self.matches:
-                return Scored(candidates.dots(vectors[:, 0], table), vectors[:, 0], vectors, penalty)
-            return Scored(self._interact(vectors, query), None, vectors, penalty)
+            owners = candidates.bag if self.history_encoder.sees_candidate else None
+            encoded = self.interests(encoded, users, owners)
+        return replace(self.score(encoded, query, users), penalty=penalty)
 
-        taste = self.similarity.taste(table, users.history)
-        if self.interests:
-            taste = self.interests(taste[:, None], users)[:, 0]
+    def score(self, encoded: Tensor, query: Query, users: UserTensors) -> Scored:
         if self.matches:
-            taste = taste + self.similarity.gate * normalize(vectors[:, 0])
-        # An empty history has no direction, and is ranked by what appeals to everyone.
-        known = users.history.index.index_select(0, users.history.offsets[:-1]) < len(table) - 1
-        direction = normalize(taste) * known[:, None] / self.similarity.temperature
-        scores = candidates.dots(direction + self.similarity.appeal, normalize(table))
-        if not self.matches:
-            scores = self.similarity.add(scores, self._interact(vectors, query))
-        return Scored(scores, direction, vectors, penalty)
+            return Scored(query.candidates.dots(encoded[:, 0], query.table), encoded[:, 0], encoded)
+        return Scored(self.interact(encoded, query), None, encoded)
+
+    def interact(self, encoded: Tensor, query: Query) -> Tensor:
+        if not self.history_encoder.sees_candidate:
+            encoded = encoded.index_select(0, query.candidates.bag)
+        return self.interaction(encoded, query.candidate_rows(query.table))
 
     def keys(self, table: Tensor) -> Tensor:
-        """Item vectors, as `Scored.vectors` are to be multiplied with them."""
-        return table if self.similarity is None else normalize(table)
+        """The item vectors that user vectors are multiplied with."""
+        return table
 
-    def _interact(self, vectors: Tensor, query: Query) -> Tensor:
-        if not self.history_encoder.sees_candidate:
-            vectors = vectors.index_select(0, query.candidates.bag)
-        return self.interaction(vectors, query.candidate_rows(query.table))
+    def queries(self, user_vectors: Tensor) -> Tensor:
+        """User vectors, with any term that all users share."""
+        return user_vectors
+
+    def combine(self, products: Tensor, interactions: Tensor) -> Tensor:
+        """The scores of a model that does not match, from the products of `queries` and `keys`."""
+        return interactions
+
+    def reach(self) -> float:
+        """The most by which `combine` moves a score away from its product."""
+        return math.inf

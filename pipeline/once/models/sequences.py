@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from once.errors import OnceError
 from once.models.bags import AdditiveAttention, Bags
 from once.models.dropout import Dropout
 
@@ -13,8 +14,11 @@ HEAD_WIDTH = 16
 POSITIONS = 128  # those beyond share the last vector
 
 
-def count_heads(width: int) -> int:
-    return gcd(width, max(1, width // HEAD_WIDTH))
+def count_heads(width: int, heads: int | None) -> int:
+    """The number of attention heads: `heads`, or by default as many as are about 16 channels wide."""
+    if heads is not None and (heads < 1 or width % heads):
+        raise OnceError(f"heads is {heads}, which does not divide recipe.width, {width}.")
+    return heads or gcd(width, max(1, width // HEAD_WIDTH))
 
 
 class Recency(nn.Module):
@@ -34,9 +38,10 @@ class Recency(nn.Module):
 class SelfAttention(nn.Module):
     """NRMS's multi-head self-attention (Wu et al. 2019): no positions, no residual, no output layer."""
 
-    def __init__(self, *, width: int) -> None:
+    def __init__(self, *, width: int, heads: int | None = None) -> None:
         super().__init__()
-        self.heads, self.projections = count_heads(width), nn.Linear(width, 3 * width, bias=False)
+        self.heads = count_heads(width, heads)
+        self.projections = nn.Linear(width, 3 * width, bias=False)
 
     def forward(self, table: Tensor, bags: Bags) -> Tensor:
         projected, real = bags.pad(self.projections(table))
@@ -48,9 +53,10 @@ class SelfAttention(nn.Module):
 class Fastformer(nn.Module):
     """Additive attention to a global query, then to a global key (Wu et al. 2021). Values are the queries."""
 
-    def __init__(self, *, width: int) -> None:
+    def __init__(self, *, width: int, heads: int | None = None) -> None:
         super().__init__()
-        self.heads, self.recency = count_heads(width), Recency(width=width)
+        self.heads = count_heads(width, heads)
+        self.recency = Recency(width=width)
         self.query, self.key, self.output = (nn.Linear(width, width) for _ in range(3))
         self.weights = nn.Parameter(0.02 * torch.randn(2, self.heads, width // self.heads))
 
@@ -69,11 +75,13 @@ class Fastformer(nn.Module):
 class Transformer(nn.Module):
     """One block of BERT's shape, for MINER, whose paper reads text with nothing but BERT."""
 
-    def __init__(self, *, width: int) -> None:
+    def __init__(self, *, width: int, heads: int | None = None) -> None:
         super().__init__()
-        self.recency, self.attention = Recency(width=width), SelfAttention(width=width)
+        self.recency = Recency(width=width)
+        self.attention = SelfAttention(width=width, heads=heads)
         self.output = nn.Linear(width, width)
-        self.middle, self.last = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.middle = nn.LayerNorm(width)
+        self.last = nn.LayerNorm(width)
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
         nn.init.constant_(self.last.weight, width**-0.25)  # so that a dot product starts with variance 1
 
@@ -84,17 +92,19 @@ class Transformer(nn.Module):
 
 
 class Convolution(nn.Module):
-    """A window of three, as in NAML and LSTUR."""
+    """A one-dimensional convolution with a window of three, as in NAML and LSTUR."""
 
     def __init__(self, *, width: int) -> None:
         super().__init__()
-        self.window, self.bias = nn.Linear(width, 3 * width, bias=False), nn.Parameter(torch.zeros(width))
+        self.window = nn.Linear(width, 3 * width, bias=False)
+        self.bias = nn.Parameter(torch.zeros(width))
         nn.init.uniform_(self.window.weight, -(bound := (3 * width) ** -0.5), bound)
 
     def forward(self, table: Tensor, bags: Bags) -> Tensor:
         """Each row is projected once for each place in the window. Beyond a bag's ends are zeros."""
         left, middle, right = self.window(pad(table, (0, 0, 0, 1))).chunk(3, dim=1)
-        apart, zeros = bags.bag[1:] != bags.bag[:-1], len(table)
+        apart = bags.bag[1:] != bags.bag[:-1]
+        zeros = len(table)
         before = pad(bags.index[:-1].masked_fill(apart, zeros), (1, 0), value=zeros)
         after = pad(bags.index[1:].masked_fill(apart, zeros), (0, 1), value=zeros)
         total = (middle + self.bias).index_select(0, bags.index)
@@ -106,18 +116,12 @@ class Pooling(nn.Module):
 
     def __init__(self, *, mixer: nn.Module | None, width: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.mixer, self.dropout, self.attention = mixer, Dropout(dropout), AdditiveAttention(width=width)
+        self.mixer = mixer
+        self.dropout = Dropout(dropout)
+        self.attention = AdditiveAttention(width=width)
 
     def forward(self, table: Tensor, bags: Bags) -> Tensor:
         """From `[N, D]` to `[B, D]`."""
         if self.mixer is None or not bags.longest:
             return self.attention(table, bags)
         return self.attention(self.dropout(self.mixer(table, bags)), bags.of_slots())
-
-
-MIXERS = {
-    "convolution": Convolution,
-    "self_attention": SelfAttention,
-    "fastformer": Fastformer,
-    "transformer": Transformer,
-}

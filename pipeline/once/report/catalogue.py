@@ -12,18 +12,18 @@ from once.serving.bundle import Bundle
 from once.serving.model import Model
 from once.storage.hashing import derive_seed
 
-TOP, SHOWN_READERS, SHOWN_TITLES = 10, 4, 5
+TOP = 10
+SHOWN_READERS = 4
+SHOWN_TITLES = 5
 READERS = 1000
-COSTLY_SCORES = 50_000  # for a model that cannot score by one matrix product, which so gets fewer readers
+COSTLY_SCORES = 50_000
 
 
-def survey(bundle: Bundle, users: Sequence[str]) -> dict[str, Any]:
-    model, items = Model(bundle), len(bundle.items)
-    count = (
-        READERS
-        if bundle.manifest.plan.model.matches
-        else np.clip(COSTLY_SCORES // items, SHOWN_READERS, READERS)
-    )
+def survey(bundle: Bundle, users: Sequence[str], *, costly: bool) -> dict[str, Any]:
+    """A `costly` model, which cannot score by one matrix product, gets fewer users."""
+    model = Model(bundle)
+    items = len(bundle.items)
+    count = np.clip(COSTLY_SCORES // items, SHOWN_READERS, READERS) if costly else READERS
     sample = sorted(users, key=derive_seed)[:count]
     tops = pa.concat_tables(model.recommend_all(users=sample, k=TOP))
     rows = pc.index_in(tops["item_id"], bundle.items["item_id"]).to_numpy()
@@ -40,9 +40,9 @@ def survey(bundle: Bundle, users: Sequence[str]) -> dict[str, Any]:
         "most_coverage": min(1.0, len(rows) / items),
         # The share of one reader's list that is on another's too.
         "overlap": float((shown * (shown - 1)).sum() / max(1, len(rows) * (len(sample) - 1))),
-        "diversity": float(np.mean([_diversity(bundle.vectors[row.tolist()]) for row in lists])),
+        "diversity": float(np.mean([_diversity(bundle.vectors.take(row).table) for row in lists])),
         "categories": float(
-            np.mean([len(set(bundle.categories[row.tolist()].tolist()) - {0}) for row in lists])
+            np.mean([len(set(bundle.vectors.take(row).categories.tolist()) - {0}) for row in lists])
         ),
         "examples": [
             {

@@ -30,23 +30,33 @@ model.recommend(history=["a title", "another title"], k=10)
 """
 
 
-def model_card(bundle: Bundle, metrics: dict[str, Any] | None) -> str:
-    plan, sizes = bundle.manifest.plan, bundle.manifest.sizes
-    tuning = f"{plan.tuned_layers} layers tuned{' with LoRA' * plan.lora}"
+def model_card(bundle: Bundle) -> str:
+    config = bundle.config
+    tuning = f"{config.tuned_layers} layers tuned{' with LoRA' if config.lora else ''}"
+    fields = ", ".join(config.text.fields)
     facts = [
-        ["Model", f"{plan.model.name}, recipe {plan.recipe.name}, seed {bundle.seed}"],
-        ["Content encoder", f"The language model in base, with {tuning}" if plan.revision else "Words"],
-        ["Items", f"{sizes.items:,} of the kind {plan.text.domain}, read by {', '.join(plan.text.fields)}"],
-        ["Users", f"{len(bundle.users):,}"],
+        ["Model", f"{config.name}, recipe {config.recipe}, seed {bundle.seed}"],
+        [
+            "Content encoder",
+            f"The language model in base, with {tuning}" if config.cache.revision else "Words",
+        ],
+        ["Items", f"{len(bundle.items):,} of the kind {config.text.domain}, read by {fields}"],
+        ["Users", f"{len(bundle.users.ids):,}"],
     ]
-    results = "It had not been evaluated when it was exported."
-    if metrics:
-        rows = {f"The mean of seeds {plan.seeds}": metrics["test"], **metrics["baselines"]}
-        results = markdown(
-            [f"On {metrics['test']['impressions']:,} test impressions", "AUC", "MRR", "nDCG@10"],
-            [
-                [name, *(f"{row[metric]:.4f}" for metric in ("auc", "mrr", "ndcg@10"))]
-                for name, row in rows.items()
-            ],
-        )
+    results = (
+        _results(bundle.metrics) if bundle.metrics else "It had not been evaluated when it was exported."
+    )
     return CARD.format(facts=markdown(["", ""], facts), results=results)
+
+
+def _results(metrics: dict[str, Any]) -> str:
+    figures = metrics.get("top_k", metrics)
+    if "top_k" in metrics:
+        title = f"On {figures['test']['cases']:,} test cases, over the whole catalogue"
+        columns = {"recall@10": "Recall@10", "ndcg@10": "nDCG@10"}
+    else:
+        title = f"On {figures['test']['impressions']:,} test impressions"
+        columns = {"auc": "AUC", "mrr": "MRR", "ndcg@10": "nDCG@10"}
+    rows = {f"The mean of seeds {', '.join(metrics['auc_by_seed'])}": figures["test"], **figures["baselines"]}
+    cells = [[name, *(f"{row[metric]:.4f}" for metric in columns)] for name, row in rows.items()]
+    return markdown([title, *columns.values()], cells)

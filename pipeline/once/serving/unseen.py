@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from once.arrays.ragged import Ragged
-from once.assembly import Content, build_encoder, under
+from once.assembly import Content, load_encoder
 from once.dire.states import States
 from once.encoders.tokenizing import tokenize
 from once.errors import OnceError
@@ -21,29 +21,29 @@ from once.serving.bundle import Bundle
 @torch.no_grad()
 def encode_unseen(bundle: Bundle, items: Sequence[Mapping[str, str]]) -> Tensor:
     """`[items, D]`, on the CPU."""
-    plan = bundle.manifest.plan
-    texts = {field: [(item.get(field) or "").strip() for item in items] for field in plan.text.fields}
+    config = bundle.config
+    texts = {field: [(item.get(field) or "").strip() for item in items] for field in config.text.fields}
     for item, row in zip(items, zip(*texts.values(), strict=True), strict=True):
         if not any(row):
             raise OnceError(f"{dict(item)} has none of the text that the model reads: {', '.join(texts)}.")
-    tokens = tokenize(pl.DataFrame(texts), bundle.tokenizer, plan.text).to_arrow()
-    compute = Compute.choose(exact=plan.cache.exact)
+    tokens = tokenize(pl.DataFrame(texts), bundle.tokenizer, config.text).to_arrow()
+    compute = Compute.choose(exact=config.cache.exact)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         base = states = None
-        if plan.revision:
+        if config.cache.revision:
             # Imported here because transformers takes seconds to load.
             from once.dire.backbone import Backbone
             from once.dire.caching import write_cache
 
-            base, cache, sequences = bundle.base(), plan.cache, Ragged.from_arrow(tokens["tokens"])
+            base = bundle.base()
+            sequences = Ragged.from_arrow(tokens["tokens"])
             write_cache(
                 Backbone(base, compute),
                 sequences,
                 Path(scratch),
-                frozen=cache.frozen_layers,
-                dtype=cache.dtype,
+                frozen=config.cache.frozen_layers,
+                dtype=config.cache.dtype,
             )
             states = States([Path(scratch)])
-        encoder = build_encoder(plan, bundle.manifest.sizes, Content(tokens, states, base), compute)
-        encoder.load_state_dict(under("content.", bundle.weights), strict=False)
-        return encoder.eval()(np.arange(len(items))).cpu()
+        encoder = load_encoder(config, Content(tokens, states, base), compute, bundle.weights)
+        return encoder(np.arange(len(items))).cpu()

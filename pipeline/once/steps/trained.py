@@ -1,64 +1,98 @@
-"""What a workspace's stages have made, as training, evaluation and serving read it."""
+"""The models that `train` last made in a workspace. They need no `data/plan`, which a typo can remove."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from tokenizers import Tokenizer
+import torch
+from pydantic import ValidationError
 from torch import Tensor
 
-from once.assembly import Content
-from once.config.training import Sizes, TrainPlan
-from once.dire.states import MANIFEST, States
+from once.config.training import TrainManifest
+from once.data.ingested import Ingested
+from once.dire.concator import load_tokenizer
+from once.errors import OnceError
+from once.models.index import ItemVectors
+from once.serving.bundle import Bundle, KnownUsers
+from once.steps import inputs
+from once.steps.encoder_files import encoder_folder
+from once.storage.disk import read_json
+from once.storage.hashing import file_digest
 from once.storage.weights import read_weights
-from once.training.impressions import Augmentations
-from once.workspace.paths import DATA, INGEST
-
-TOKENS = [DATA / stage / "tokens.parquet" for stage in ("tokenize", "tokenize_synthetic")]
-TOKENIZER = DATA / "tokenize/tokenizer.json"
-WORD_VECTORS = DATA / "tokenize/vectors.npy"
-SYNTHETIC = DATA / "tokenize_synthetic/items.parquet"
-PROFILES = DATA / "profile/profiles.parquet"
-# With the caches, these are all that training reads.
-TABLES = [
-    *(INGEST / f"{name}.parquet" for name in ("items", "users", "impressions")),
-    *TOKENS,
-    SYNTHETIC,
-    PROFILES,
-]
+from once.workspace.paths import Workspace
 
 
-def caches() -> list[Path]:
-    return [DATA / stage for stage in ("cache", "cache_synthetic") if (DATA / stage / MANIFEST).exists()]
+def read_manifest(workspace: Workspace) -> TrainManifest:
+    path = workspace.folder("train") / "manifest.json"
+    if not path.exists():
+        raise OnceError("There is no trained model here. Run `dvc repro` or `dvc pull` in a workspace.")
+    try:
+        manifest = TrainManifest.model_validate(read_json(path))
+    except ValidationError as error:
+        raise OnceError(
+            "Another version of once trained this model. Run `once upgrade` and `dvc repro`."
+        ) from error
+    if manifest.plugins and (root := str(workspace.root.resolve())) not in sys.path:
+        sys.path.append(root)
+    return manifest
 
 
-def read_additions(plan: TrainPlan) -> Augmentations:
-    return Augmentations.read(INGEST, SYNTHETIC, PROFILES if plan.profiles else None)
+def read_data(workspace: Workspace, manifest: TrainManifest) -> Ingested:
+    config = manifest.config
+    return inputs.read_data(workspace, history=config.history, profiles=config.profiles != "none")
 
 
-def read_content(model: Path | None) -> Content:
-    """The real items, then the synthetic ones."""
-    return Content(
-        tokens=pa.concat_tables(map(pq.read_table, TOKENS)),
-        states=States(caches()) if caches() else None,
-        model=model,
-        word_vectors=np.load(WORD_VECTORS) if WORD_VECTORS.exists() else None,
-    )
+def seed_file(workspace: Workspace, seed: int) -> Path:
+    return workspace.folder("train") / f"seed-{seed}.safetensors"
 
 
-def measure_sizes(plan: TrainPlan, additions: Augmentations, content: Content) -> Sizes:
-    return Sizes(
-        items=len(additions.categories) - len(additions.synthetic.values),
-        users=len(additions.synthetic) - 1,
-        categories=int(additions.categories.max()) + 1,
-        topics=int(additions.topics.values.max(initial=0)) + 1,
-        regions=int(additions.regions.values.max(initial=0)) + 1,
-        words=0 if plan.revision else Tokenizer.from_file(str(TOKENIZER)).get_vocab_size(),
-        word_width=plan.recipe.width if content.word_vectors is None else content.word_vectors.shape[1],
-    )
-
-
-def read_seed(seed: int) -> dict[str, Tensor]:
+def read_seed(workspace: Workspace, seed: int) -> dict[str, Tensor]:
     """The learnt weights, and under `items` every item's vector."""
-    return read_weights(DATA / f"train/seed-{seed}.safetensors", remedy="Run `dvc repro -f -s train`.")[0]
+    return read_weights(seed_file(workspace, seed), remedy="Run `dvc repro -f -s train`.")[0]
+
+
+def read_bundle(workspace: Workspace, seed: int | None = None) -> Bundle:
+    """One seed's model, or the first's, ready to serve or export."""
+    manifest = read_manifest(workspace)
+    present = all((workspace.data / name).exists() for name in inputs.TABLES)
+    if not present or manifest.tables != inputs.tables_digest(workspace):
+        raise OnceError("The data has changed since the model was trained. Run `dvc repro`.")
+    seed = manifest.seeds[0] if seed is None else seed
+    if seed not in manifest.seeds:
+        raise OnceError(f"Seed {seed} was not trained. Choose among {manifest.seeds}.")
+    plugins = {name: workspace.root / name for name in manifest.plugins}
+    if edited := [
+        name for name, code in manifest.plugins.items() if inputs.code_digest(plugins[name]) != code
+    ]:
+        raise OnceError(f"{edited[0]} has changed since the model was trained. Run `dvc repro`.")
+
+    data = read_data(workspace, manifest)
+    weights = read_seed(workspace, seed)
+    popularity = np.bincount(data.log.positives.unique().values, minlength=len(data.items))
+    return Bundle(
+        config=manifest.config,
+        seed=seed,
+        vectors=ItemVectors(weights.pop("items"), torch.tensor(data.categories)),
+        weights=weights,
+        items=data.items.append_column("popularity", [popularity]),
+        users=_known_users(data),
+        tokenizer=load_tokenizer(workspace.folder("tokenize")),
+        base=lambda: encoder_folder(workspace, str(manifest.config.cache.revision)),
+        plugins=plugins,
+        metrics=_metrics(workspace, seed),
+    )
+
+
+def _known_users(data: Ingested) -> KnownUsers:
+    """Where the data states each history, a user is served with their latest; else with all their events."""
+    scored = data.log.latest() if data.is_log else data.latest_cases()
+    served = scored if data.manifest["stated_histories"] else data.log.latest()
+    return KnownUsers(data.user_ids, data.builder, served, scored.end)
+
+
+def _metrics(workspace: Workspace, seed: int) -> dict[str, Any] | None:
+    """Those that `evaluate` took of this very model, if it has."""
+    path = workspace.folder("evaluate") / "manifest.json"
+    record = read_json(path) if path.exists() else {"models": []}
+    return record["metrics"] if file_digest(seed_file(workspace, seed)) in record["models"] else None

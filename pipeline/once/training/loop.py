@@ -1,6 +1,8 @@
-"""Train until validation AUC stops rising."""
+"""Train until the validation metric stops rising."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +10,15 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from once.arrays.numbering import distinct
-from once.evaluation.metrics import ranking_metrics
-from once.evaluation.scoring import require_finite, score
+from once.arrays.ragged import Array
+from once.errors import OnceError
 from once.runtime import distributed
 from once.runtime.progress import progress
 from once.storage.hashing import derive_seed
 from once.training import checkpoint
-from once.training.checkpoint import Point, Position
-from once.training.impressions import Impressions
+from once.training.checkpoint import Curves
 from once.training.network import Network
-from once.training.sampling import Sampler
+from once.training.objective import Objective
 
 CHECKPOINT_SECONDS = 60.0
 SAVING_SHARE = 0.05  # of the time: a checkpoint that is slow to write is written less often
@@ -27,64 +27,67 @@ SAVING_SHARE = 0.05  # of the time: a checkpoint that is slow to write is writte
 def fit(
     network: Network,
     optimizer: Optimizer,
-    sampler: Sampler,
+    objective: Objective,
     *,
-    validation: Impressions,
+    validate: Callable[[Network], dict[str, float]],
+    monitor: str,
+    seed: int,
     epochs: int,
     patience: int,
     resume: Path,
-) -> list[Point]:
-    """Leave `network` with its best epoch's weights, and return the curve.
+) -> Curves:
+    """Leave `network` with the weights of the epoch whose `monitor` was highest, and return the curves.
 
     A model that works untrained is validated at epoch 0 too, so that training can only add to it.
     """
-    best, at = checkpoint.restore(resume, network, optimizer)
-    model, items, due = parallel(network), validation.items(), time.monotonic() + CHECKPOINT_SECONDS
-    remembers = "content.memory" in network.changing()
-    if remembers:  # then reading the training items for validation also renews its memory of them
-        items = distinct(items, sampler.impressions.items())
+    state = checkpoint.restore(resume, network, optimizer)
+    model = _parallel(network)
+    due = time.monotonic() + CHECKPOINT_SECONDS
 
-    def validate(epoch: int, loss: float | None) -> None:
-        nonlocal at, best
-        scores = score(network.recommender, network.encode(items), items, validation)
-        auc = float(np.nanmean(ranking_metrics(validation.labels, scores)["auc"]))
-        if all(auc > point["validation_auc"] for point in at.curve):
-            best = {name: tensor.clone() for name, tensor in network.learnt().items()}
-        at = Position(epoch, curve=[*at.curve, Point(epoch=epoch, loss=loss, validation_auc=auc)])
-        checkpoint.save(resume, network, optimizer, best, at)
+    def finish_epoch(epoch: int, losses: dict[str, float]) -> None:
+        figures = losses | validate(network)
+        if all(figures[monitor] > value for value in state.curves.get(monitor, {}).values()):
+            state.best = {name: tensor.clone() for name, tensor in network.learnt_state().items()}
+        state.finish_epoch(epoch, figures)
+        checkpoint.save(resume, network, optimizer, state)
 
-    starting = at == Position()
-    if starting and network.recommender.similarity:
-        validate(0, None)
-    elif starting and remembers:
-        network.encode(items)
+    if not (state.curves or state.step):
+        if network.recommender.works_untrained:
+            finish_epoch(0, {})
+        elif network.content.item_buffers:
+            validate(network)  # which reads every item once, and so fills them
 
-    done = at.epoch * sampler.steps + at.step
-    with progress(f"train, seed {sampler.seed}", epochs * sampler.steps, "steps", done) as bar:
-        while at.epoch < epochs and _epochs_since_best(at.curve) < patience:
+    done = state.epoch * objective.steps + state.step
+    with progress(f"train, seed {seed}", epochs * objective.steps, "steps", done) as bar:
+        while state.epoch < epochs and _epochs_since_best(state.curves.get(monitor, {})) < patience:
             network.train()
-            total = torch.tensor(at.loss, device=network.device)
-            for step in range(at.step, sampler.steps):
-                seed_dropout(derive_seed(sampler.seed, "dropout", at.epoch, step), network.device)
-                loss = model(sampler.batch(at.epoch, step))
+            total = torch.tensor(state.loss, device=network.device)
+            for step in range(state.step, objective.steps):
+                _seed_dropout(derive_seed(seed, "dropout", state.epoch, step), network.device)
+                loss = model(partial(objective.loss, epoch=state.epoch, step=step))
                 loss.backward()
                 optimizer.step()
                 optimizer.zero_grad()
                 total += loss.detach()
                 bar.update()
-                if time.monotonic() >= due:
-                    at.step, at.loss = step + 1, total.item()
-                    require_finite(at.loss)
-                    start = time.monotonic()
-                    checkpoint.save(resume, network, optimizer, best, at)
+                if (start := time.monotonic()) >= due:
+                    state.step = step + 1
+                    state.loss = total.item()
+                    require_finite(state.loss)
+                    checkpoint.save(resume, network, optimizer, state)
                     due = start + max(CHECKPOINT_SECONDS, (time.monotonic() - start) / SAVING_SHARE)
-            validate(at.epoch + 1, total.item() / sampler.steps)
-            bar.set_postfix(epoch=at.epoch, validation_auc=f"{at.curve[-1]['validation_auc']:.4f}")
-    network.load_state_dict(best, strict=False)
-    return at.curve
+            finish_epoch(state.epoch + 1, {"loss": total.item() / objective.steps})
+            bar.set_postfix({"epoch": state.epoch, monitor: f"{state.curves[monitor][state.epoch]:.4f}"})
+    network.load_state_dict(state.best, strict=False)
+    return state.curves
 
 
-def parallel(network: Network) -> nn.Module:
+def require_finite(values: Array | float) -> None:
+    if not np.isfinite(values).all():
+        raise OnceError("Some scores are not finite: training diverged. Lower overrides.recipe.lr.")
+
+
+def _parallel(network: Network) -> nn.Module:
     if distributed.count() == 1:
         return network
     return nn.parallel.DistributedDataParallel(
@@ -92,11 +95,11 @@ def parallel(network: Network) -> nn.Module:
     )
 
 
-def seed_dropout(seed: int, device: torch.device) -> None:
+def _seed_dropout(seed: int, device: torch.device) -> None:
     """On a CPU, `torch.manual_seed` takes a tenth of a small step to look for other devices."""
     (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
 
 
-def _epochs_since_best(curve: list[Point]) -> int:
-    aucs = [point["validation_auc"] for point in curve if point["epoch"]]
-    return len(aucs) - 1 - int(np.argmax(aucs)) if aucs else 0
+def _epochs_since_best(curve: dict[int, float]) -> int:
+    values = [value for epoch, value in curve.items() if epoch]
+    return len(values) - 1 - int(np.argmax(values)) if values else 0

@@ -1,5 +1,8 @@
 # Section 5.1 of the paper. The batch size and the LoRA shape are those of its authors' code.
 name: paper
+scorer: direct
+objective: shown_items
+item_embedding: false
 lr: 1e-3
 lora_lr: null
 full_lr: 1e-5
@@ -14,7 +17,8 @@ standardize: false
 fusion: attention
 temperature: null
 similarity_lr: null
-in_batch: false
 prefixes: false
 item_id_lr: null
 residual_interests: false
+when:
+  goodreads: {lr: 1e-4}

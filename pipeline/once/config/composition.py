@@ -1,0 +1,129 @@
+"""Find presets, the package's and a workspace's, and compose and override them with Hydra and OmegaConf."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from once.errors import OnceError
+
+PRESETS = Path(__file__).with_name("presets")
+Tree = dict[str, Any]
+# Settings that params.yaml has a key of its own for, or that define a preset.
+NOT_OVERRIDABLE = {
+    "tune",
+    "train",
+    "dataset._target_",
+    "dataset.reader",
+    "dataset.size",
+    "dataset.source",
+    "dataset.domain",
+    "augment.tasks",
+    "llm.backend",
+    "encoder.depth",
+    "model.name",
+    "recipe.name",
+}
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        # OmegaConf, because PyYAML reads 1e-4 as text.
+        return OmegaConf.to_container(OmegaConf.load(path))
+    except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
+        raise OnceError(f"{path} cannot be read: {error}") from error
+
+
+def presets(group: str, root: Path | None = None) -> dict[str, Path]:
+    """A group's files by name: the package's, and those in `presets/` of the workspace at `root`."""
+    found = {path.stem: path for path in (PRESETS / group).glob("*.yaml")}
+    for path in (root / "presets" / group).glob("*.yaml") if root else ():
+        if path.stem in found:
+            raise OnceError(f"{path} has the name of a built-in preset. Rename it.")
+        found[path.stem] = path
+    return dict(sorted(found.items()))
+
+
+def require_preset(group: str, name: str, root: Path, also: str = "") -> Path:
+    if name not in (found := presets(group, root)):
+        raise OnceError(f"params.yaml: {group}: {name} is not one of: {', '.join(found)}{also}.")
+    return found[name]
+
+
+def compose_presets(picked: Mapping[str, str], root: Path) -> Tree:
+    """`base.yaml`, with one preset of each group."""
+    overrides = [f"+{group}={json.dumps(name, ensure_ascii=False)}" for group, name in picked.items()]
+    if (folder := root.resolve() / "presets").is_dir():
+        overrides.append(f"hydra.searchpath=[{json.dumps(f'file://{folder}', ensure_ascii=False)}]")
+        return as_tree(_compose.__wrapped__(*overrides))  # these files may have changed since the last call
+    return as_tree(_compose(*overrides))
+
+
+def nested(overrides: Mapping[str, Any]) -> Tree:
+    """Dotted keys as nested ones. A nested key wins, since that is how `dvc exp run -S` sets one."""
+    config = OmegaConf.create()
+    try:
+        for key, value in sorted(overrides.items(), key=lambda pair: "." not in pair[0]):
+            if value is not None or "." in key:
+                OmegaConf.update(config, key, value)
+    except OmegaConfBaseException as error:
+        raise OnceError(f"params.yaml: overrides.{key} cannot be set: {_first_line(error)}.") from error
+    return as_tree(config)
+
+
+def overridden(tree: Tree, overrides: Tree, above: str = "") -> Tree:
+    """`tree` with the values of `overrides`, which may name only keys that it has."""
+    config = OmegaConf.create(tree, flags={"struct": True})
+    for key in sorted(NOT_OVERRIDABLE) if not above else ():
+        section, _, name = key.rpartition(".")
+        if isinstance(given := overrides.get(section) if section else overrides, dict) and name in given:
+            raise _unknown_key(config, key, above)
+    try:
+        return as_tree(OmegaConf.merge(config, overrides))
+    except (ConfigKeyError, ConfigAttributeError) as error:
+        raise _unknown_key(config, str(error.full_key), above) from error
+    except OmegaConfBaseException as error:
+        raise OnceError(f"params.yaml: overrides.{above}{error.full_key}: {_first_line(error)}.") from error
+
+
+def not_a_mapping(name: str, value: object, preset: Tree) -> OnceError:
+    return OnceError(
+        f"params.yaml: overrides.{name} is {value!r}, but takes keys among: {', '.join(preset)}."
+    )
+
+
+def as_tree(config: Any, *, resolve: bool = False) -> Tree:
+    return cast(Tree, OmegaConf.to_container(config, resolve=resolve))
+
+
+@cache
+def _compose(*overrides: str) -> DictConfig:
+    try:
+        with initialize_config_dir(str(PRESETS), version_base="1.3"):
+            return compose("base", list(overrides))
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise OnceError(f"A preset cannot be read: {error}") from error
+
+
+def _unknown_key(config: DictConfig, key: str, above: str) -> OnceError:
+    section = key.rpartition(".")[0]
+    names = [str(name) for name in (OmegaConf.select(config, section) if section else config) or ()]
+    allowed = [
+        name
+        for name in names
+        if f"{section}.{name}".lstrip(".") not in NOT_OVERRIDABLE and name != "_target_"
+    ]
+    return OnceError(
+        f"params.yaml: overrides.{above}{key} is not one of: {', '.join(allowed) or 'no settings'}."
+    )
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

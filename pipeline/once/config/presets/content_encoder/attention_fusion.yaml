@@ -1,0 +1,2 @@
+_target_: once.encoders.dire.AttentionFusion
+standardize: ${recipe.standardize}

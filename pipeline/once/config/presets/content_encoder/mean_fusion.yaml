@@ -1,0 +1,2 @@
+_target_: once.encoders.dire.MeanFusion
+standardize: ${recipe.standardize}

@@ -1,0 +1,3 @@
+_target_: once.encoders.words.WordEncoder
+words: ${model.words}
+views: ${model.views}

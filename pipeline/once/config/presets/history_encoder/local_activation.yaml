@@ -1,0 +1,2 @@
+_target_: once.models.history.LocalActivation
+hidden: 36

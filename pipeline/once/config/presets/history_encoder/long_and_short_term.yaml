@@ -1,0 +1,2 @@
+_target_: once.models.history.LongAndShortTerm
+long_term_dropout: 0.5

@@ -1,0 +1,3 @@
+_target_: once.models.history.PolyAttention
+interests: 32
+disagreement: 0.8

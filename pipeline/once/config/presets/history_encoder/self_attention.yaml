@@ -1,0 +1,2 @@
+_target_: once.models.history.SelfAttentionHistory
+heads: null  # null makes each about 16 channels wide

@@ -1,0 +1,2 @@
+_target_: once.models.interaction.DeepAndCross
+depth: 3

@@ -1,0 +1,1 @@
+_target_: once.training.in_batch.InBatchNegatives

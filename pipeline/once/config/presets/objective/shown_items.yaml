@@ -1,0 +1,1 @@
+_target_: once.training.shown_items.ShownItems

@@ -1,0 +1,2 @@
+_target_: once.models.residual.ResidualRecommender
+temperature: ${recipe.temperature}

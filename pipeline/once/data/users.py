@@ -1,0 +1,94 @@
+"""The one way to build a user, for training, evaluation and serving alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from once.arrays.ragged import Array, Ragged
+from once.data.log import Log, Positions
+from once.data.schema import NEW_USER_CLICKS
+
+
+@dataclass(frozen=True)
+class UserBatch:
+    """Some users as a model sees them: a history, and the terms of any profile."""
+
+    user: Array  # their numbers
+    history: Ragged  # item numbers, oldest first
+    topics: Ragged
+    regions: Ragged
+
+    @staticmethod
+    def without_profiles(user: Array, history: Ragged) -> "UserBatch":
+        return UserBatch(user, history, Ragged.empty(len(user)), Ragged.empty(len(user)))
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def take(self, rows: Array) -> "UserBatch":
+        return UserBatch(self.user[rows], *(part.take(rows) for part in self._ragged))
+
+    def followed_by(self, others: "UserBatch") -> "UserBatch":
+        parts = map(Ragged.stack, zip(self._ragged, others._ragged, strict=True))
+        return UserBatch(np.concatenate([self.user, others.user]), *parts)
+
+    @property
+    def _ragged(self) -> tuple[Ragged, Ragged, Ragged]:
+        return self.history, self.topics, self.regions
+
+
+@dataclass(frozen=True)
+class Augmentations:
+    """What GENRE wrote for each user, from a snapshot of their first positives."""
+
+    snapshot_lengths: Array
+    generated: Ragged  # item numbers, which follow those of the real items
+    topics: Ragged
+    regions: Ragged
+
+    @staticmethod
+    def none(users: int) -> "Augmentations":
+        nothing = Ragged.empty(users)
+        return Augmentations(np.zeros(users, np.int64), nothing, nothing, nothing)
+
+
+@dataclass(frozen=True)
+class UserBuilder:
+    """Turns positions in a log into the users that a model sees, and the items to keep from them."""
+
+    log: Log
+    augmentations: Augmentations
+    history: int | None  # how many of the newest positives a history keeps
+    repeats: bool  # whether an item may be chosen again
+    dislikes: bool  # whether an event that is no positive rules its item out; a mere non-click does not
+
+    def build(self, at: Positions) -> UserBatch:
+        """A profile and generated items appear only after the snapshot, whose items they would give away."""
+        added = self.augmentations
+        informed = self.after_snapshot(at)
+
+        def rows_of(table: Ragged, shown: Array) -> Ragged:
+            rows = table.take(at.user)
+            return rows.where(shown[rows.rows])
+
+        history = self.log.histories(at, self.history)
+        history = history.extend(rows_of(added.generated, informed & self.is_new(at)))
+        return UserBatch(at.user, history, rows_of(added.topics, informed), rows_of(added.regions, informed))
+
+    def anonymous(self, history: Array) -> UserBatch:
+        """A user whom the log does not have."""
+        newest = history[-(self.history or len(history)) :]
+        unknown = np.array([len(self.log.events)])
+        return UserBatch.without_profiles(unknown, Ragged.from_lengths(newest, np.array([len(newest)])))
+
+    def excluded(self, at: Positions) -> Ragged:
+        """The items that cannot be recommended at each position."""
+        liked = self.log.histories(at, None)
+        used = self.log.touched(at) if self.dislikes else liked
+        return used.where(~used.isin(liked)) if self.repeats else used
+
+    def after_snapshot(self, at: Positions) -> Array:
+        return self.log.history_lengths(at) >= self.augmentations.snapshot_lengths[at.user]
+
+    def is_new(self, at: Positions) -> Array:
+        return self.log.history_lengths(at) <= NEW_USER_CLICKS

@@ -1,0 +1,1 @@
+"""Recommenders that need no gradient, which every result is set beside."""
