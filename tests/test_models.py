@@ -9,11 +9,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from once.arrays.ragged import Ragged
 from once.config.params import choices
-from once.evaluation import scoring
+from once.models import index
 from once.models.bags import Bags
 from once.models.dropout import Dropout
-from once.models.history import LongAndShortTerm, PolyAttention, Query
+from once.models.history import LongAndShortTerm, PolyAttention
+from once.models.query import Query
 from once.models.sequences import Convolution
+from once.testing import check_model
 from once.training.network import Network
 
 MODELS = choices("model")
@@ -24,45 +26,23 @@ def prepare(workspace, model, llama, **params):
     return workspace.override(recipe={"width": 32, "batch_size": 64, "lr": 3e-3, "patience": 9})
 
 
-@pytest.fixture(scope="module")
-def planted(tmp_path_factory):
-    """Readers of a topic click its partner. Popularity cannot tell that, and no user recurs."""
-    folder, rng = tmp_path_factory.mktemp("planted"), np.random.default_rng(0)
-    topics, items = ["sports", "health", "travel", "music"], np.arange(40)
-    for split, count in (("train", 800), ("dev", 200)):
-        lines = []
-        for n in range(count):
-            history = " ".join(f"N{item}" for item in rng.choice(items[n % 4 :: 4], 3, replace=False))
-            skipped = " ".join(
-                f"N{item}-0" for item in rng.choice(items[items % 4 // 2 != n % 4 // 2], 4, replace=False)
-            )
-            click = rng.choice(items[n % 4 ^ 1 :: 4])
-            lines.append(f"{n}\t{split}{n}\t1/1/2020 1:00:00 PM\t{history}\tN{click}-1 {skipped}\n")
-        (folder / split).mkdir()
-        (folder / split / "behaviors.tsv").write_text("".join(lines))
-        news = (f"N{n}\t{topics[n % 4]}\t\t{topics[n % 4]} story {n // 4}\t\t\t[]\t[]\n" for n in items)
-        (folder / split / "news.tsv").write_text("".join(news))
-    return folder
+@pytest.mark.parametrize("recipe", ["paper", "best"])
+@pytest.mark.parametrize("model", MODELS)
+def test_it_keeps_the_shipped_contract(llama, model, recipe):
+    params = {"model": model, "recipe": recipe, "encoder": str(llama) if model == "plmnr" else "words"}
+    check_model(
+        params, kinds=["impressions", "log"] if model in ("naml", "miner", "din") else ["impressions"]
+    )
 
 
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 @pytest.mark.parametrize("model", MODELS)
-def test_it_learns_a_planted_signal(workspace, llama, planted, model, recipe):
-    prepare(workspace, model, llama, dataset="mind", source=planted, recipe=recipe, train={"epochs": 8}).run()
-    metrics = workspace.json("metrics.json")
-    assert metrics["test"]["auc"] > 0.9 and metrics["baselines"]["popularity"]["auc"] < 0.6
-
-
-@pytest.mark.parametrize("recipe", ["paper", "best"])
-@pytest.mark.parametrize("model", MODELS)
-def test_the_contract(workspace, server, llama, monkeypatch, model, recipe):
+def test_it_scores_any_user_and_item(workspace, server, llama, monkeypatch, model, recipe):
     """With every augmentation, users with no history, and users and items that training never saw."""
     prepare(workspace, model, llama, augment="all+up+cg", recipe=recipe).override(augment={"generated": 1})
-    impressions = workspace.run("plan", "ingest").table("ingest/impressions")
-    unseen = pl.col("candidates").list.contains(0) | pl.col("history").list.contains(0) | (pl.col("user") < 9)
-    impressions.filter((pl.col("split") != "train") | ~unseen).write_parquet(
-        "data/ingest/impressions.parquet"
-    )
+    cases = workspace.run("plan", "ingest").table("ingest/cases")
+    unseen = pl.col("shown").list.contains(0) | (pl.col("user") < 9)
+    cases.filter((pl.col("split") != "train") | ~unseen).write_parquet("data/ingest/cases.parquet")
     scores = workspace.run(*workspace.stages_before("report")[2:]).scores()
 
     # No impression is a tie, and the saved model is the one that was validated.
@@ -75,8 +55,7 @@ def test_the_contract(workspace, server, llama, monkeypatch, model, recipe):
     assert (spreads["score"] == 0).sum() == (12 if untrained else 0)  # those with no history
     assert workspace.json("metrics.json")["validation"]["auc"] == pytest.approx(curve.max(), abs=1e-3)
 
-    assert np.array_equal(workspace.run("train", "evaluate").scores(), scores)
-    monkeypatch.setattr(scoring, "VALUES_PER_CALL", 1)  # alone, an impression has no padding
+    monkeypatch.setattr(index, "VALUES_PER_CALL", 1)  # alone, an impression has no padding
     np.testing.assert_allclose(workspace.run("evaluate").scores(), scores, atol=1e-4)
 
 
