@@ -44,7 +44,7 @@ def report(workspace: Workspace) -> None:
     }
     with workspace.output("report") as folder:
         write_json(folder / "summary.json", summary)
-        write_text(folder / "index.html", render("run.html", run=summary, seconds=timings.recall()))
+        write_text(folder / "index.html", render("run.html", run=summary, seconds=timings.recall(workspace)))
     logger.info("The report is %s.", workspace.data / "report/index.html")
 
 
