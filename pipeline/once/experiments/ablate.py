@@ -43,7 +43,7 @@ def ablate(
         logger.warning("%s failed: %s", cell.label, error)
 
     with open_runner(workspace) as runner:
-        estimate = CostEstimate()
+        estimate = CostEstimate(workspace)
         waiting = []
         for cell in grid.cells:
             try:

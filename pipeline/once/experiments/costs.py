@@ -34,6 +34,7 @@ from once.storage import hub
 from once.storage.disk import read_json
 from once.storage.hashing import digest
 from once.storage.locations import locate_model
+from once.training.shown_items import ShownItems
 from once.workspace.dvc_internals import matches_lock
 from once.workspace.paths import TASKS, Workspace
 from once.workspace.repository import require_workspace
@@ -79,7 +80,7 @@ class CostEstimate:
     A request or a cache that several runs need counts once.
     """
 
-    workspace: Workspace = field(default_factory=lambda: Workspace(Path()))
+    workspace: Workspace
     tasks: dict[str, TaskEstimate] = field(default_factory=dict)
     batch: bool = False
     generating_seconds: float = 0.0
@@ -114,17 +115,10 @@ class CostEstimate:
         if not self.tasks:
             yield "GENRE: no requests, $0."
             return
-        rows = [
-            [
-                name,
-                *(
-                    f"{count:,}"
-                    for count in (task.rows, task.requests, task.input_tokens, task.output_tokens)
-                ),
-                f"{task.usd:,.4f}",
-            ]
-            for name, task in (self.tasks | {"total": self.total}).items()
-        ]
+        rows = []
+        for name, task in (self.tasks | {"total": self.total}).items():
+            counts = (task.rows, task.requests, task.input_tokens, task.output_tokens)
+            rows.append([name, *(f"{count:,}" for count in counts), f"{task.usd:,.4f}"])
         yield terminal(["stage", "rows", "requests", "input tokens", "output tokens", "dollars"], rows)
         yield "Requests leave out repeats, and the replies that are kept already."
         cap = setting(CAP, DEFAULT_CAP, least=0)
@@ -188,8 +182,6 @@ class CostEstimate:
 
 def _items_in_an_epoch(plan: TrainPlan, ingest: Path) -> int:
     """The distinct items that one batch takes through the tuned layers, times the number of batches."""
-    from once.training.shown_items import ShownItems  # torch takes a second to load
-
     data = Ingested(ingest, plan.history)
     train = data.cases("train")
     recipe = plan.learner(data.kind).recipe
