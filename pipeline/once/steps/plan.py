@@ -12,12 +12,13 @@ from once.genre.ledger import start_run
 from once.steps.kept_states import keep_states
 from once.steps.planning import plan_files
 from once.steps.run import keep_settings
+from once.steps.upgrade import pin_last_models
 from once.storage import hub
 from once.storage.disk import write_json
 from once.storage.locations import locate_model
 from once.workspace.paths import Workspace
 from once.workspace.repository import keep_out_of_git, would_be_added
-from once.workspace.upgrade import require_current
+from once.workspace.upgrade import check_layout
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ URL_WITH_SECRET = re.compile(r"\w://([^/\s]*@|[^/\s]*:\S*@|\S*\?)")
 
 def plan(workspace: Workspace) -> None:
     """Plan a `dvc repro`. The user's hub models are pinned, and their raw files kept out of git."""
-    require_current(workspace)
+    if not check_layout(workspace):
+        pin_last_models(workspace)
     settings = read_settings(workspace)
     for name, revision in hub_models(settings):
         hub.lock(locate_model(name), revision)
@@ -53,7 +55,7 @@ def read_settings(workspace: Workspace) -> Settings:
             "params.yaml has a URL with a login or a query, whose secret would reach git and dvc.lock. "
             "Take it out of the URL. A login goes in ~/.netrc: machine HOST login USER password PASSWORD"
         )
-    return resolve(params)
+    return resolve(params, workspace.root)
 
 
 def hub_models(settings: Settings) -> Iterator[tuple[str, str | None]]:

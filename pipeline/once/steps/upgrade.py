@@ -16,15 +16,26 @@ def upgrade(workspace: Workspace) -> list[str]:
     require_workspace()
     if not (files := upgraded_files(workspace)):
         return []
-    if plans := _last_plans(workspace):
-        _pin_models(plans)
+    pin_last_models(workspace)
     for name, text in files.items():
         write_text(workspace.root / name, text)
     return list(files)
 
 
+def pin_last_models(workspace: Workspace) -> None:
+    """Start hub.lock with the commits that made the last run's cache and replies, wherever the hub is now."""
+    if (workspace.root / pins.FILE).exists() or not (plans := _last_plans(workspace)):
+        return
+    asked = plans["report"]["settings"]
+    used = [(asked["encoder"], plans["tokenize"])]
+    used += [(asked["llm"], plans[task]["llm"]) for task in TASKS if plans[task]["llm"]]
+    for model, plan in used:
+        if pins.is_commit(plan.get("revision")) and not pins.is_commit(model["revision"]):
+            pins.record(model["model"], model["revision"], plan["revision"])
+
+
 def _last_plans(workspace: Workspace) -> dict[str, Any]:
-    """Each stage's settings in the last run. They come from DVC's cache: a refused `plan` leaves none."""
+    """Each stage's settings in the last run. They come from DVC's cache, as DVC deletes data/plan first."""
     lock = workspace.root / "dvc.lock"
     if not lock.exists() or not (folder := locked_files(lock.read_bytes(), "plan").get("data/plan")):
         return {}
@@ -33,13 +44,3 @@ def _last_plans(workspace: Workspace) -> dict[str, Any]:
     if None in files.values():
         return {}
     return {name.removesuffix(".json"): json.loads(file)["settings"] for name, file in files.items() if file}
-
-
-def _pin_models(plans: dict[str, Any]) -> None:
-    """Hold hub models to the commits that made the cache and the replies, wherever the hub has moved."""
-    asked = plans["report"]["settings"]
-    used = [(asked["encoder"], plans["tokenize"])]
-    used += [(asked["llm"], plans[task]["llm"]) for task in TASKS if plans[task]["llm"]]
-    for model, plan in used:
-        if pins.is_commit(plan.get("revision")) and not pins.is_commit(model["revision"]):
-            pins.record(model["model"], model["revision"], plan["revision"])
