@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from once.errors import OnceError
 from once.genre.questions import Reply
@@ -12,8 +13,8 @@ from once.storage.formats import require_version
 from once.storage.home import exclusive, home
 
 VERSION = 1
+LOCK_SECONDS = 120  # to wait for another process's transaction
 SCHEMA = f"""
-PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS replies (
     key TEXT PRIMARY KEY, text TEXT, finish TEXT, input_tokens INTEGER, output_tokens INTEGER, usd REAL);
 CREATE TABLE IF NOT EXISTS batches (tag TEXT PRIMARY KEY, provider TEXT, keys TEXT, created REAL, id TEXT);
@@ -23,7 +24,7 @@ PRAGMA user_version = {VERSION};
 
 @dataclass(frozen=True)
 class OpenBatch:
-    """Noted before the batch is created, so that a crash cannot lose track of it."""
+    """A batch whose results are not collected yet. It is noted first, so that a crash cannot lose it."""
 
     tag: str
     provider: str
@@ -33,6 +34,8 @@ class OpenBatch:
 
 
 class Journal:
+    """Raw replies by their keys, and the batches that are still open. Each write is one transaction."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
 
@@ -41,7 +44,7 @@ class Journal:
         return {row[0]: Reply(*row) for row in self._db.execute(query, [json.dumps(list(keys))])}
 
     def add(self, replies: Iterable[Reply]) -> None:
-        """All or none. The first reply under a key stays."""
+        """Store all of the replies or none. Where a key has a reply already, that one stays."""
         with self._db:
             rows = (tuple(vars(reply).values()) for reply in replies)
             self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", rows)
@@ -64,13 +67,21 @@ class Journal:
 def open_journal() -> Iterator[Journal]:
     path = home("replies") / "journal.sqlite"
     try:
-        with closing(sqlite3.connect(path, timeout=120)) as connection:
-            with exclusive("journal", quiet=True):
-                version = connection.execute("PRAGMA user_version").fetchone()[0]
-                require_version(version, VERSION, path)
-                if version == 0:
-                    connection.executescript(SCHEMA)
-            connection.execute("PRAGMA synchronous = NORMAL")  # a commit outlives the process, with no fsync
+        with exclusive("journal", quiet=True):
+            _prepare(path)
+        with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as connection:
             yield Journal(connection)
     except sqlite3.Error as error:
         raise OnceError(f"The reply journal {path} cannot be used: {error}. It was left as it is.") from error
+
+
+def _prepare(path: Path) -> None:
+    """Create the journal, or take one out of WAL mode, whose shared memory a network file system lacks."""
+    with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as connection:
+        # With an exclusive lock, SQLite reads a write-ahead log without shared memory.
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        require_version(version, VERSION, path)
+        connection.execute("PRAGMA journal_mode = DELETE")
+        if version == 0:
+            connection.executescript(SCHEMA)
