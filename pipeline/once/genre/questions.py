@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from once.genre.shapes import Answer, BadReply, Shape, conform, find_object
+from once.genre.shapes import Answer, BadReply, Shape, find_answer
 
 Messages = list[dict[str, str]]
 Outcome = Answer | str  # or the fault that left the question without one
@@ -11,18 +11,27 @@ Payload = dict[str, Any]  # a request's body: all that shapes its reply
 
 # The finish reasons that make a reply bad, whatever its text.
 FAULTS = {"length": "cut_off", "content_filter": "refused", "refusal": "refused"}
+CUT_OFF_ADVICE = (
+    "The replies end before the answer does, as they do when a model thinks first. Set "
+    "overrides.llm.reasoning_effort to none, or raise overrides.llm.max_tokens to 4000 or so"
+)
 
 
 @dataclass(frozen=True)
 class Task:
+    """The wording and the sampling settings that all the questions of one GENRE task share."""
+
     instruction: str
     examples: tuple[tuple[str, str], ...]  # data and reply, which a small local model needs to see
     max_tokens: int
     temperature: float
+    unique: bool = False  # whether different rows should get different answers
 
 
 @dataclass(frozen=True)
 class Question:
+    """What one row asks of an LLM: the task, the row's data and the shape of a good reply."""
+
     task: Task
     data: str  # JSON, so that no text in it can pass for an instruction's end or another field
     shape: Shape
@@ -37,7 +46,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Reply:
-    """A raw reply. It is parsed on each use, so that a parser fix costs nothing."""
+    """An LLM's raw reply and its cost. It is parsed on each use, so that a parser fix costs nothing."""
 
     key: str
     text: str
@@ -49,4 +58,4 @@ class Reply:
     def parse(self, shape: Shape) -> Answer:
         if self.finish in FAULTS:
             raise BadReply(FAULTS[self.finish])
-        return conform(shape, find_object(self.text))
+        return find_answer(shape, self.text)

@@ -13,12 +13,15 @@ from once.arrays.ragged import Array, Ragged
 
 
 class Decoding:
-    """The keys and values of a batch so far. The prefix's are held, and read, once for all replies."""
+    """The key-value cache of a batch of replies. Their shared prefix is stored, and read, once for all."""
 
     def __init__(
         self, *, replies: int, capacity: int, prefix: "Decoding | None", device: torch.device
     ) -> None:
-        self.replies, self.capacity, self.prefix, self.device = replies, capacity, prefix, device
+        self.replies = replies
+        self.capacity = capacity
+        self.prefix = prefix
+        self.device = device
         self.start = prefix.capacity if prefix else 0
         self.memory: dict[nn.Module, tuple[Tensor, Tensor]] = {}  # each [R, K, T, D]
 
@@ -29,12 +32,13 @@ class Decoding:
             torch.tensor(part, dtype=torch.long, device=self.device)
             for part in (tokens.rows, tokens.columns, own, tokens.values)
         )
-        self.most, self.reach = int(tokens.lengths.max()), int(own.max()) + 1
+        self.most = int(tokens.lengths.max())
+        self.reach = int(own.max()) + 1
         self.future = (torch.arange(self.reach, device=self.device) > self.own[:, None])[:, None, None]
         return {"input_ids": ids[None], "position_ids": self.start + self.own[None], "layout": self}
 
     def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
-        heads, width = key.shape[1], key.shape[3]
+        _, heads, _, width = key.shape
         if module not in self.memory:
             shape = (self.replies, heads, self.capacity, width)
             self.memory[module] = key.new_zeros(shape), value.new_zeros(shape)

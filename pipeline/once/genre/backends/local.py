@@ -30,7 +30,7 @@ PLACEHOLDER = "\0data\0"
 
 @dataclass
 class Draft:
-    """A reply being written."""
+    """A reply that a local model is writing, with the grammar that holds it to its schema."""
 
     key: str
     body: Payload
@@ -58,6 +58,8 @@ class Draft:
 
 
 class LocalModel:
+    """An instruct model that answers requests in batches, each reply seeded by its key."""
+
     def __init__(self, folder: Path, compute: Compute) -> None:
         transformers.logging.disable_progress_bar()
         self.device = compute.device
@@ -75,7 +77,7 @@ class LocalModel:
         self.vocabulary = llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self.model.config.vocab_size)
 
     def answer(self, requests: Mapping[str, Payload]) -> Iterator[list[Reply]]:
-        """One task's replies, a batch at a time. What is left after any batch splits the same way again."""
+        """One task's replies, a batch at a time. A resumed run forms the same batches of what is left."""
         before, after = self._frame(next(iter(requests.values()))["messages"])
         prefix = Decoding(replies=1, capacity=len(before), prefix=None, device=self.device)
         self._logits(prefix, Ragged.from_lists([before]), np.zeros(1, int), np.zeros(1, int))

@@ -12,7 +12,7 @@ import polars as pl
 from once.data.release_histories import read_histories, read_ids
 from once.errors import OnceError
 from once.genre.questions import Outcome
-from once.genre.shapes import Answer, BadReply, Text, conform, find_object
+from once.genre.shapes import Answer, BadReply, Text, conform, json_objects
 from once.genre.tasks.jobs import Job
 
 NOT_RELEASED = "not_released"
@@ -30,7 +30,8 @@ def answer_from_release(
     job: Job, files: Mapping[str, Path], items: pl.DataFrame, users: pl.DataFrame
 ) -> tuple[list[Outcome], dict[str, int]]:
     """Each row's outcome, and a count of the logs' lines by what became of them."""
-    by_user, lines = "user_id" in job.rows.columns, Counter[str]()
+    by_user = "user_id" in job.rows.columns
+    lines = Counter[str]()
     ids = job.rows["user_id" if by_user else "item_id"].to_list()
     samples = job.rows.get_column("sample", default=pl.zeros(len(ids), pl.Int8, eager=True)).to_list()
     names = read_ids(files["users"]) if by_user else None
@@ -84,10 +85,13 @@ def _parse(raw: Any, shape: Mapping[str, Any]) -> Answer:
         return conform(
             dict(shape), _sections(interest) if isinstance(interest, str) else {"topics": interest}
         )
-    item = find_object(str(raw.get("news", raw.get("book", ""))))
+    text = str(raw.get("news", raw.get("book", ""))).strip()
+    if not (objects := json_objects(text)):
+        raise BadReply("malformed" if text else "empty")
+    item = objects[0]
     answer = conform({name: kind for name, kind in shape.items() if name != "category"}, item)
     # The authors let the model choose any category.
-    return answer | {"category": str(item.get("category") or "").strip().lower()}  # type: ignore[attr-defined]
+    return answer | {"category": str(item.get("category") or "").strip().lower()}
 
 
 def _sections(text: str) -> dict[str, list[str]]:

@@ -18,6 +18,8 @@ PROMPT_CHARACTERS = 600  # of any one field
 
 @dataclass(frozen=True)
 class Job:
+    """One task's questions, a row each, and the way from their answers to the task's table."""
+
     rows: pl.DataFrame  # what each question is about
     questions: list[Question]
     blank: Answer  # the columns that an answer fills
@@ -40,7 +42,8 @@ def make_job(plan: TaskPlan, items: pl.DataFrame, users: pl.DataFrame, profiles:
     items = items.with_columns(pl.col(TEXT_FIELDS).str.head(PROMPT_CHARACTERS))
     users = users.with_row_index("user").filter(pl.col("history").list.len() > 0)
     if plan.llm is None:
-        items, users = items.clear(), users.clear()
+        items = items.clear()
+        users = users.clear()
     if plan.new_users_only:
         users = users.filter(pl.col("history").list.len() <= NEW_USER_CLICKS)
     if plan.task == "summarize":
@@ -51,7 +54,8 @@ def make_job(plan: TaskPlan, items: pl.DataFrame, users: pl.DataFrame, profiles:
 
 
 def _summarize(noun: str, items: pl.DataFrame) -> Job:
-    task, field = prompts.summarizer(noun), "title" if noun == "news" else "description"
+    task = prompts.summarizer(noun)
+    field = "title" if noun == "news" else "description"
     shape: Shape = {field: Text(sentence=field == "description")}
     items = items.filter((pl.col("title") != "") | (pl.col("abstract") != ""))
     texts = items.select("category", "title", "abstract", "description").iter_rows(named=True)
@@ -60,7 +64,8 @@ def _summarize(noun: str, items: pl.DataFrame) -> Job:
 
 
 def _profile(noun: str, items: pl.DataFrame, users: pl.DataFrame) -> Job:
-    task, titles = prompts.profiler(noun), items["title"].to_list()
+    task = prompts.profiler(noun)
+    titles = items["title"].to_list()
     shape: Shape = {"topics": Terms(1, 5)}
     if noun == "news":
         shape["regions"] = Terms(0, 2)
@@ -74,8 +79,9 @@ def _profile(noun: str, items: pl.DataFrame, users: pl.DataFrame) -> Job:
 def _generate(
     noun: str, items: pl.DataFrame, users: pl.DataFrame, profiles: pl.DataFrame | None, count: int
 ) -> Job:
-    """One question for each item to generate. Each ends on another history item, so that they differ."""
-    task, texts = prompts.generator(noun, chained=profiles is not None), items.select("category", "title")
+    """One question for each item to generate. A user's questions differ in which history item comes last."""
+    task = prompts.generator(noun, chained=profiles is not None)
+    texts = items.select("category", "title")
     if profiles is not None:
         interests = profiles.select("user", interests=pl.concat_list("topics", "regions"))
         users = users.join(interests, on="user", maintain_order="left")

@@ -6,7 +6,9 @@ Every word here is paid for once for each row, and changing one means paying for
 from once.genre.questions import Task
 from once.genre.tasks.examples import examples
 
-EXACT, INVENTIVE = 0.2, 0.8  # temperatures
+# Temperatures.
+EXACT = 0.2
+INVENTIVE = 0.8
 
 
 def summarizer(noun: str) -> Task:
@@ -20,7 +22,7 @@ def summarizer(noun: str) -> Task:
             f"Describe this {noun} in one sentence of at most 30 words: its kind, subject and appeal. If "
             'you do not know it, say what its title suggests. Reply in JSON: {"description": "..."}'
         )
-    return Task(instruction, examples("summarize", noun), 96, EXACT)
+    return Task(instruction, examples("summarize", noun), 96, EXACT, unique=True)
 
 
 def profiler(noun: str) -> Task:
