@@ -31,15 +31,24 @@ def error(status, code=None, kind="invalid_request_error", message="as the test 
 
 
 class FakeOpenAI:
-    """Set `fault` to return an `error`, "drop" or None for a request's body, and `edit` to alter a choice."""
+    """Set `fault` to return an `error`, "drop" or None for a request's body, and `edit` to alter a choice.
+
+    `files` keeps every file, and `names` has those that have not been deleted.
+    """
 
     key = "sk-test-0123456789-not-a-real-key"
 
     def __init__(self, latency=0.0):
         self.latency = latency
         self.fault = self.edit = self.on_create = lambda *_: None
-        self.billed, self.usd, self.arrivals, self.open, self.most_open = [], 0.0, [], 0, 0
-        self.files, self.batches = {}, {}
+        self.billed = []
+        self.usd = 0.0
+        self.arrivals = []
+        self.open = self.most_open = 0
+        self.files = {}
+        self.names = {}
+        self.batches = {}
+        self.hidden_tokens = 0  # of reasoning in each reply: billed, but only in `total_tokens`
         self.paused = False  # batches stay in progress
         self.queue_limit = None  # requests that may be enqueued at once
         self.expire_after = []  # for each next batch, how many requests it finishes before it expires
@@ -48,14 +57,14 @@ class FakeOpenAI:
         app = web.Application(client_max_size=1 << 28, middlewares=[self._authenticate])
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_post("/v1/files", self._upload)
+        app.router.add_get("/v1/files", self._list_files)
+        app.router.add_delete("/v1/files/{id}", self._delete)
         app.router.add_get("/v1/files/{id}/content", self._content)
         app.router.add_post("/v1/batches", self._create)
         app.router.add_get("/v1/batches", self._list)
         app.router.add_get("/v1/batches/{id}", self._retrieve)
-        self._loop, self._runner = (
-            asyncio.new_event_loop(),
-            web.AppRunner(app, shutdown_timeout=0.1, access_log=None),
-        )
+        self._loop = asyncio.new_event_loop()
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start())
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
@@ -76,7 +85,8 @@ class FakeOpenAI:
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}
         self.edit(body, choice)
         usage = {"prompt_tokens": len(json.dumps(body["messages"])) // 4, "completion_tokens": 20}
-        self.usd += discount * (0.1 * usage["prompt_tokens"] + 0.5 * usage["completion_tokens"]) / 1e6
+        usage["total_tokens"] = sum(usage.values()) + self.hidden_tokens
+        self.usd += discount * (0.1 * usage["prompt_tokens"] + 0.5 * (20 + self.hidden_tokens)) / 1e6
         return {"object": "chat.completion", "model": body["model"], "choices": [choice], "usage": usage}
 
     def _refusal(self, body):
@@ -107,15 +117,29 @@ class FakeOpenAI:
         self.open -= 1
         return web.json_response(completion)
 
-    def _store(self, lines):
-        self.files[name := f"file-{len(self.files)}"] = lines
-        return name
+    def _store(self, lines, name="results.jsonl"):
+        file_id = f"file-{len(self.files)}"
+        self.files[file_id] = lines
+        self.names[file_id] = name
+        return file_id
 
     async def _upload(self, request):
-        lines = (await request.post())["file"].file.read().splitlines()
-        return web.json_response({"id": self._store([json.loads(line) for line in lines]), "object": "file"})
+        upload = (await request.post())["file"]
+        lines = [json.loads(line) for line in upload.file.read().splitlines()]
+        return web.json_response({"id": self._store(lines, upload.filename), "object": "file"})
+
+    async def _list_files(self, request):
+        files = [{"id": file_id, "filename": name} for file_id, name in self.names.items()]
+        return web.json_response({"object": "list", "data": files, "has_more": False})
+
+    async def _delete(self, request):
+        if not self.names.pop(request.match_info["id"], None):
+            return _response(*error(404))
+        return web.json_response({"id": request.match_info["id"], "deleted": True})
 
     async def _content(self, request):
+        if request.match_info["id"] not in self.names:
+            return _response(*error(404))
         return web.Response(
             text="".join(json.dumps(line) + "\n" for line in self.files[request.match_info["id"]])
         )
@@ -150,7 +174,8 @@ class FakeOpenAI:
 
     def _finish(self, batch):
         done = self.expire_after.pop(0) if self.expire_after else None
-        output, errors = [], []
+        output = []
+        errors = []
         for number, line in enumerate(self.files[batch["input_file_id"]]):
             result = {"custom_id": line["custom_id"], "response": None, "error": None}
             if done is not None and number >= done:

@@ -9,11 +9,13 @@ from once.config.params import resolve
 from once.dire.attention import ATTENTION
 from once.genre.backends import local
 from once.genre.backends.decoding import Decoding
+from once.genre.estimate import estimate_requests
 from once.genre.payloads import payload
 from once.genre.questions import Question
 from once.genre.shapes import Text
 from once.genre.tasks import prompts
 from once.runtime.device import Compute
+from once.steps import durations
 from once.storage import hub
 
 SMALL = {
@@ -57,6 +59,14 @@ def test_replies_fit_the_schema_and_a_resumed_run_repeats_them(monkeypatch):
     for reply in first + second:
         assert len(reply.parse(questions[0].shape)["description"]) > 10
     assert list(model.answer({reply.key: requests[reply.key] for reply in second})) == [second]
+
+
+def test_a_fast_device_does_not_hide_the_hosts_work(monkeypatch):
+    monkeypatch.setattr(durations, "matmul_peak", lambda: 8e14)  # a data-centre GPU
+    llm = resolve({"overrides": {"llm": SMALL}}).llm
+    body = payload(llm, Question(prompts.summarizer("news"), "word " * 40, {"title": Text()}))
+    work = estimate_requests("summarize", llm, dict.fromkeys(map(str, range(20_000)), body), rows=20_000)
+    assert 3 * 60 < durations.local_seconds(llm, work) < 30 * 60
 
 
 def test_all_four_tasks_through_their_stages(workspace):

@@ -6,7 +6,9 @@ import yaml
 from once.genre.journal.exports import read_replies, reply_files
 from workspace import kill, on_a_new_machine, wait_for
 
-ITEMS, NEW_USERS = 96, 12  # in the sample
+# In the sample.
+ITEMS = 96
+NEW_USERS = 12
 
 
 @pytest.fixture
@@ -51,13 +53,28 @@ def test_a_kill_while_a_batch_runs_submits_nothing_again(ours, server):
     assert (len(server.batches), len(server.billed)) == (1, ITEMS)
 
 
-def test_parallel_queued_experiments_share_their_replies(ours, server, monkeypatch):
+def test_parallel_queued_experiments_share_their_replies_and_their_cap(ours, server, monkeypatch):
     monkeypatch.setenv("ONCE_CONCURRENCY", "1")
     server.latency = 0.05
-    # Two spellings of one temperature.
-    ours.shell("dvc", "exp", "run", "--queue", "-S", "+overrides.llm.temperature=auto,0.2")
-    ours.shell("dvc", "exp", "run", "--run-all", "--jobs", "2")
-    assert ours.shell("dvc", "queue", "status").count("Success") == 2
+    # Two spellings of one temperature, then another. A temperature costs $0.002.
+    sweep = ["-S", "+overrides.llm.temperature=auto,0.2,0.3", "-S", "+overrides.llm.budget_usd=0.0025"]
+    ours.shell("dvc", "exp", "run", "--queue", *sweep)
+    ours.start("dvc", "exp", "run", "--run-all", "--jobs", "2").communicate(timeout=600)
+    status = ours.shell("dvc", "queue", "status")
+    assert (status.count("Success"), status.count("Failed")) == (2, 1)
+    assert [body["temperature"] for body in server.billed].count(0.2) == ITEMS
+    assert len(server.billed) > ITEMS and server.usd <= 0.0025
+    assert (ours.root / ".dvc/tmp/exps/celery/dvc-exp-worker-1.pid").exists()  # it tells queues apart
+
+
+def test_a_grid_keeps_its_replies_under_a_relative_home(workspace, server, monkeypatch):
+    monkeypatch.setenv("ONCE_HOME", ".once")
+    monkeypatch.setenv("ONCE_BUDGET_USD", "0.001")
+    workspace.set(augment="cs")
+    assert "Every reply is kept" in workspace.shell("once", "ablate", "llm.temperature=0.2", fails=True)
+    assert 0 < len(server.billed) < ITEMS
+    monkeypatch.delenv("ONCE_BUDGET_USD")
+    workspace.run("plan", "ingest", "summarize")
     assert len(server.billed) == ITEMS
 
 

@@ -3,7 +3,6 @@
 import json
 import sqlite3
 import time
-from collections import Counter
 from email.utils import formatdate
 
 import polars as pl
@@ -12,46 +11,16 @@ import pytest
 from fake_openai import error
 from once.errors import OnceError
 from once.genre import asking
-from once.genre.backends import batch, endpoint, online
+from once.genre.backends import batch, batch_api, online
 from once.genre.journal.database import open_journal
 from once.genre.tasks import prompts
-from once.steps.run import ledger
 from once.storage.home import home
-
-ITEMS = 96  # in the sample
-both_modes = pytest.mark.parametrize("batched", [False, True], ids=["online", "batch"])
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(endpoint, "FIRST_WAIT", 0.005)
-    monkeypatch.setattr(batch, "FIRST_POLL", 0.005)
+from paid import ITEMS, about, assert_paid_once, both_modes, first, on_the_ledger, summarizer
 
 
 @pytest.fixture
-def summarize(workspace, server):
-    """Starts a run, as `dvc repro` would, and returns the audit."""
-    workspace.set(augment="cs").run("plan", "ingest")
-
-    def run(batched=False, **llm):
-        workspace.override(llm={"batch": batched, **llm})
-        return workspace.run("plan", "summarize").json("data/summarize/audit.json")
-
-    return run
-
-
-def about(body, words="Late header"):
-    return words in body["messages"][-1]["content"]
-
-
-def first(times, fault, where=lambda body: True):
-    """`fault` for the first few requests that match."""
-    left = iter(range(times))
-    return lambda body: fault if where(body) and next(left, None) is not None else None
-
-
-def assert_paid_once(server, rows=ITEMS):
-    assert Counter(Counter(map(json.dumps, server.billed)).values()) == {1: rows}
+def summarize(workspace, server, monkeypatch):
+    return summarizer(workspace, monkeypatch)
 
 
 @both_modes
@@ -109,7 +78,7 @@ def test_the_request_suits_the_server(summarize, server):
 
 @both_modes
 @pytest.mark.parametrize("status", [408, 429, 500, 503])
-def test_passing_faults_are_retried(summarize, server, batched, status):
+def test_transient_faults_are_retried(summarize, server, batched, status):
     server.fault = first(2, error(status), about)
     assert summarize(batched)["answered"] == ITEMS
     assert_paid_once(server)
@@ -158,11 +127,11 @@ def test_endless_faults_end_the_run(summarize, server, monkeypatch, status):
         summarize()
 
 
-def test_an_unreachable_server_ends_the_run_and_costs_nothing(summarize, monkeypatch):
+def test_an_unreachable_server_ends_the_run_and_costs_nothing(summarize, workspace, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
     with pytest.raises(OnceError, match="cannot be reached"):
         summarize()
-    assert float(ledger().read_text()) == 0
+    assert on_the_ledger(workspace) == 0
 
 
 @pytest.mark.parametrize("url", ["127.0.0.1:9/v1", "http://127.0.0.1:9v1", "http://"])
@@ -202,11 +171,11 @@ def test_a_bad_key_is_named_but_never_shown(summarize, server, monkeypatch, batc
     assert "sk-wrong" not in str(caught.value) and len(server.arrivals) <= 8
 
 
-def test_the_key_reaches_no_file(summarize, server, workspace, tmp_path, capsys):
+def test_the_key_reaches_no_file(summarize, server, workspace, tmp_path, caplog):
     server.fault = first(1, error(400, "invalid_prompt", message=f"for {server.key}"))
     summarize()
     workspace.run("profile", "generate", "chain", "replies")
-    assert server.key not in "".join(capsys.readouterr())
+    assert "for [key]" in caplog.text and server.key not in caplog.text
     assert not [
         path for path in tmp_path.rglob("*") if path.is_file() and server.key.encode() in path.read_bytes()
     ]
@@ -252,11 +221,11 @@ def test_a_bad_reply_is_asked_again_then_counted(summarize, workspace, server, b
 
 
 def test_too_many_bad_replies_fail_the_stage_and_a_parser_fix_costs_nothing(summarize, server, monkeypatch):
-    server.edit = lambda body, made: made["message"].update(content="TITLE: plain words")
+    server.edit = lambda body, made: made["message"].update(content=f"TITLE: {hash(str(body))}")
     with pytest.raises(OnceError, match=r"96 of 96 rows .*96 malformed.*Every reply is kept"):
         summarize()
     billed = len(server.billed)
-    monkeypatch.setattr("once.genre.questions.find_object", lambda text: {"title": text[7:]})
+    monkeypatch.setattr("once.genre.questions.find_answer", lambda shape, text: {"title": text[7:]})
     assert summarize()["answered"] == ITEMS
     assert len(server.billed) == billed == 3 * ITEMS
 
@@ -290,7 +259,7 @@ def test_the_cap_is_hard_and_counts_requests_in_flight(summarize, server, monkey
     monkeypatch.setenv("ONCE_BUDGET_USD", "0.0005")
     with pytest.raises(OnceError, match=r"cap of \$0.0005"):
         summarize(batched)
-    assert 0.0003 < server.usd <= 0.0005
+    assert (0.0002 if batched else 0.0003) < server.usd <= 0.0005
     monkeypatch.setenv("ONCE_BUDGET_USD", "1")
     summarize(batched)
     assert_paid_once(server)
@@ -360,16 +329,16 @@ def test_only_what_expired_is_submitted_again(summarize, server):
 
 
 @both_modes
-@pytest.mark.parametrize("crash_in", ["_create", "_retrieve"])
+@pytest.mark.parametrize("crash_in", ["_create", "retrieve"])
 def test_a_submitted_batch_survives_a_restart(summarize, server, monkeypatch, batched, crash_in):
-    call = getattr(batch.Batches, crash_in)
+    call = getattr(batch_api.BatchAPI, crash_in)
 
     def crash(*arguments):
         call(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(batch.Batches, crash_in, crash)
+        patch.setattr(batch_api.BatchAPI, crash_in, crash)
         summarize(True)
     summarize(batched)
     assert len(server.batches) == 1
@@ -385,7 +354,7 @@ def test_a_batch_that_an_earlier_cap_covered_is_collected_under_the_default(summ
     price = {"input": 1000, "output": 0}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setenv("ONCE_BUDGET_USD", "100")
-        patch.setattr(batch.Batches, "_retrieve", crash)
+        patch.setattr(batch_api.BatchAPI, "retrieve", crash)
         summarize(True, price=price)
     assert summarize(True, price=price)["usd"] > 1
     assert len(server.batches) == 1

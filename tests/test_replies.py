@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from once.config.params import resolve
+from once.genre.asking import Asker
+from once.genre.journal.database import open_journal
 from once.genre.payloads import payload, reply_key
 from once.genre.questions import Question, Reply, Task
 from once.genre.shapes import BadReply, Choice, Terms, Text
@@ -32,6 +35,54 @@ def test_a_reply_wrapped_in_reasoning_and_prose():
     reply = {"category": "TV", "title": " Two\n lines ", "topics": ["Golf", "golf", "", "Food", "more"]}
     answer = parse(f'<think>{{"no": 1}}</think>Sure!\n```json\n{json.dumps(reply)}\n``` Enjoy {{this}}.')
     assert answer == {"category": "tv", "title": "Two lines", "topics": ["golf", "food"]}
+
+
+GOOD = '{"category": "tv", "title": "Real", "topics": ["golf"]}'
+DRAFT = GOOD.replace("Real", "A draft")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"The shape is {DRAFT}, so: {GOOD}",
+        f"{GOOD} as in {GOOD.replace('Real', '...')}",
+        f'{GOOD} as in {{"title": ...}}',
+        f'It needs {{braces}} like {{"title": ...}}: {GOOD}',
+        GOOD.replace('["golf"]', '["...", "golf", null, "<topic>"]'),
+        GOOD.replace('"tv"', '"[tv]"'),
+    ],
+)
+def test_right_replies_pass(text):
+    assert parse(text) == json.loads(GOOD)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"The shape is {DRAFT}, so: {GOOD[:-9]}",
+        f"<think>Perhaps {DRAFT}",
+        GOOD.replace("Real", "Your text here"),
+        GOOD.replace("Real", "<title>"),
+        GOOD.replace("golf", "..."),
+    ],
+)
+def test_wrong_replies_fail(text):
+    with pytest.raises(BadReply):
+        parse(text)
+
+
+def test_a_list_that_may_be_empty_may_be_left_out():
+    assert Reply("key", '{"other": 1}', "stop", 0, 0, 0.0).parse({"regions": Terms(0, 2)}) == {"regions": []}
+
+
+def test_a_better_parser_changes_no_answer_that_later_prompts_were_built_on():
+    llm = resolve({"llm": "openai"}).llm
+    question = Question(Task("Instruction.", (), 96, 0.2), "[]", {"topics": Terms(1, 5)})
+    texts = ['{"topics": ["golf", "..."]}', '{"topics": ["food"]}']  # the first used to fail
+    keys = [reply_key(llm, payload(llm, question), sample=0, attempt=attempt) for attempt in (0, 1)]
+    with open_journal() as journal:
+        journal.add(Reply(key, text, "stop", 0, 0, 0.0) for key, text in zip(keys, texts, strict=True))
+        assert Asker(llm, journal, 3).recall([question]) == ([{"topics": ["food"]}], {})
 
 
 def test_keys_do_not_change():

@@ -1,8 +1,8 @@
 """CG: invented items for each new user's history."""
 
-from once.steps.augment import run
+from once.steps.augment import augment
 from once.workspace.paths import Workspace
 
 
 def main(workspace: Workspace) -> None:
-    run("generate")
+    augment(workspace, "generate")

@@ -1,8 +1,8 @@
 """UP: each user's topics and regions."""
 
-from once.steps.augment import run
+from once.steps.augment import augment
 from once.workspace.paths import Workspace
 
 
 def main(workspace: Workspace) -> None:
-    run("profile")
+    augment(workspace, "profile")

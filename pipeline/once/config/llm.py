@@ -7,12 +7,15 @@ from pydantic import Field, model_validator
 from once.config.base import Count, Section, Text
 
 Temperature = Annotated[float, Field(ge=0, le=2)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 # Servers that users run themselves, and that send no bill.
 SELF_HOSTED = ("vllm", "ollama", "llama.cpp", "llamacpp", "llama-cpp", "transformers", "sglang", "lmstudio")
 
 
 class LocalLLM(Section):
+    """The settings of `llm: local`: an instruct model that runs in this process."""
+
     backend: Literal["local"]
     model: Text
     revision: Text | None
@@ -20,13 +23,15 @@ class LocalLLM(Section):
 
 
 class Price(Section):
-    """Dollars for a million tokens."""
+    """A model's price, in dollars for a million tokens."""
 
-    input: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    output: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    input: Dollars
+    output: Dollars
 
 
 class OpenAILLM(Section):
+    """The settings of `llm: openai`: OpenAI's API, or any server that is compatible with it."""
+
     backend: Literal["openai"]
     provider: Text
     model: Text
@@ -36,6 +41,7 @@ class OpenAILLM(Section):
     structured: bool
     batch: bool
     price: Price | None
+    budget_usd: Dollars | None = None
 
     @property
     def self_hosted(self) -> bool:
@@ -49,6 +55,8 @@ class OpenAILLM(Section):
 
 
 class ReleaseLLM(Section):
+    """The settings of `llm: release`: the replies that the paper's authors published."""
+
     backend: Literal["release"]
     source: Text | None
 
@@ -60,6 +68,8 @@ Asked = LocalLLM | OpenAILLM
 
 
 class TaskPlan(Section):
+    """All that shapes the output of one GENRE stage, apart from its input tables."""
+
     task: str
     llm: dict[str, Any] | None  # what shapes the replies; None turns the task off
     domain: str
@@ -68,6 +78,10 @@ class TaskPlan(Section):
     attempts: int
     max_failed: float
 
+    @property
+    def backend(self) -> str | None:
+        return self.llm["backend"] if self.llm else None
+
     def pinned(self, llm: Asked) -> Asked:
-        """The settings of params.yaml, with a local model held to the revision that was planned."""
+        """The planned settings, with what a plan leaves out (a model's folder, the price) from `llm`."""
         return llm.model_copy(update=self.llm)

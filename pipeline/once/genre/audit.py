@@ -5,9 +5,11 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from once.config.llm import TaskPlan
 from once.data.tables import count_words, mean
 from once.errors import OnceError
-from once.genre.questions import Outcome, Reply
+from once.genre.asking import REPEATED, UNANSWERED
+from once.genre.questions import CUT_OFF_ADVICE, Outcome, Reply
 from once.genre.tasks.jobs import Job
 
 SAMPLES = 5
@@ -20,7 +22,7 @@ def audit(
     replies: Collection[Reply],
     items: pl.DataFrame,
 ) -> dict[str, object]:
-    """Tokens and dollars are what the replies cost when they were first asked for, by anyone."""
+    """The content of audit.json. Its tokens and dollars are what the replies cost when they were bought."""
     answered = [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
     return {
         "rows": len(outcomes),
@@ -39,17 +41,32 @@ def audit(
     }
 
 
-def require_coverage(task: str, outcomes: Sequence[Outcome], max_failed: float) -> None:
+def allowed_failures(rows: int, max_failed: float) -> int:
     """One failed row never stops a job, however small, unless it is the only row or no failure is allowed."""
+    return max(int(max_failed * rows), 1 if max_failed > 0 and rows > 1 else 0)
+
+
+def require_coverage(plan: TaskPlan, outcomes: Sequence[Outcome]) -> None:
     faults = _faults(outcomes)
     failed = sum(faults.values())
-    if failed > max(max_failed * len(outcomes), max_failed > 0 and len(outcomes) > 1):
-        raise OnceError(
-            f"{task}: {failed} of {len(outcomes)} rows have no usable reply "
-            f"({', '.join(f'{count} {fault}' for fault, count in faults.items())}), more than the "
-            f"{max_failed:.0%} allowed. Every reply is kept. Choose another model or source, or raise "
-            "overrides.augment.attempts or overrides.augment.max_failed."
+    if failed <= allowed_failures(len(outcomes), plan.max_failed):
+        return
+    # Rows that were never asked, because a pilot failed, say nothing of the cause.
+    commonest = next((fault for fault in faults if fault != UNANSWERED), UNANSWERED)
+    if commonest == "cut_off" and plan.backend == "openai":
+        advice = CUT_OFF_ADVICE
+    elif commonest == REPEATED:
+        advice = "The model gives different rows the same answer. Choose another model"
+    else:
+        advice = (
+            "Choose another model or source, or raise overrides.augment.attempts or "
+            "overrides.augment.max_failed"
         )
+    raise OnceError(
+        f"{plan.task}: {failed} of {len(outcomes)} rows have no usable reply "
+        f"({', '.join(f'{count} {fault}' for fault, count in faults.items())}), more than the "
+        f"{plan.max_failed:.0%} allowed. Every reply is kept. {advice}."
+    )
 
 
 def _faults(outcomes: Sequence[Outcome]) -> dict[str, int]:

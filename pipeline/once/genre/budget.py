@@ -2,18 +2,45 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 
-from once.config.llm import OpenAILLM, Price
+from once.config.llm import Asked, OpenAILLM, Price
 from once.errors import OnceError
-from once.genre.questions import Payload
-from once.runtime.environment import setting
-from once.storage.disk import atomic
+from once.genre.ledger import Ledger
+from once.genre.payloads import REASONING_TOKENS
+from once.genre.questions import Payload, Reply
+from once.runtime.environment import BUDGET_USD
 
-CAP, DEFAULT_CAP = "ONCE_BUDGET_USD", 1.0
+CAP = BUDGET_USD.name
+DEFAULT_CAP = 1.0
+# DVC drops the environment in which an experiment was queued, so a cap may have been set that we cannot see.
+DEFAULT_QUEUE_CAP = 0.01
 BATCH_DISCOUNT = 0.5
 BYTES_PER_TOKEN = 3.5  # of English in JSON; only estimates rely on it
 TOKENS_PER_MESSAGE = 5
+
+
+def chosen_cap(llm: Asked | None) -> float | None:
+    """The lower of ONCE_BUDGET_USD and `llm.budget_usd`, or None if the user has set neither."""
+    caps = [BUDGET_USD.number(DEFAULT_CAP)] if BUDGET_USD.text() else []
+    if isinstance(llm, OpenAILLM) and llm.budget_usd is not None:
+        caps.append(llm.budget_usd)
+    return min(caps, default=None)
+
+
+def cap_usd(llm: Asked | None, *, queued: bool = False) -> float:
+    """The cap in force: the user's, or the default."""
+    if (chosen := chosen_cap(llm)) is not None:
+        return chosen
+    return DEFAULT_QUEUE_CAP if queued else DEFAULT_CAP
+
+
+def how_to_set_cap(usd: str, command: str, *, queued: bool) -> str:
+    if not queued:
+        return f"{CAP}={usd} {command}"
+    return (
+        f"queue the experiments again with -S +overrides.llm.budget_usd={usd}, or start them with "
+        f"`{CAP}={usd} dvc queue start`. DVC forgets the variables of `dvc exp run --queue`."
+    )
 
 
 def price_of(llm: OpenAILLM) -> Price:
@@ -61,37 +88,68 @@ def _input_bytes(body: Payload) -> int:
 
 @dataclass
 class Budget:
-    """A request is sent only if the most that it could cost fits, beside those of all that are in flight."""
+    """A hard cap: a request is sent only if the most that it could cost fits beside all that are in flight.
 
-    ledger: Path  # what the run's earlier stages spent
+    The ledger counts what is held for requests in flight as spent, and is saved before they are sent. So it
+    is never below the bill, whenever the process is killed. One process at a time may use a ledger.
+    """
+
+    ledger: Ledger
     price: Price
     cap: float
     spent: float
     held: float = 0.0
+    # Tokens to allow for beyond a request's own bounds, once the server has been seen to bill such.
+    extra_input: int = 0
+    extra_output: int = 0
+
+    def __post_init__(self) -> None:
+        self._saved = self.committed
 
     @staticmethod
-    def open(ledger: Path, price: Price) -> "Budget":
-        spent = float(ledger.read_text()) if ledger.exists() else 0.0
-        return Budget(ledger, price, setting(CAP, DEFAULT_CAP, least=0), spent)
+    def open(ledger: Ledger, llm: OpenAILLM) -> "Budget":
+        return Budget(ledger, price_of(llm), cap_usd(llm, queued=ledger.queued), ledger.read())
+
+    @property
+    def committed(self) -> float:
+        return self.spent + self.held
 
     def save(self) -> None:
-        with atomic(self.ledger) as scratch:
-            scratch.write_text(repr(self.spent))
+        """Write the ledger if the sum has changed, which it never does for a server that sends no bill."""
+        if self.committed != self._saved:
+            self.ledger.write(self.committed)
+            self._saved = self.committed
 
     def worst(self, body: Payload, *, batch: bool) -> float:
-        return cost(self.price, *most_tokens(body), batch=batch)
+        """The most that a request could cost."""
+        inputs, outputs = most_tokens(body)
+        return cost(self.price, inputs + self.extra_input, outputs + self.extra_output, batch=batch)
+
+    def observe(self, body: Payload, reply: Reply) -> None:
+        """Learn of a server that adds a prompt of its own, or whose reasoning ignores the token limit."""
+        inputs, outputs = most_tokens(body)
+        if reply.input_tokens > inputs:
+            self.extra_input = max(self.extra_input, reply.input_tokens)
+        if reply.output_tokens > outputs:
+            self.extra_output = max(self.extra_output, 2 * reply.output_tokens, REASONING_TOKENS)
 
     def hold(self, usd: float) -> bool:
-        if fits := usd == 0 or self.spent + self.held + usd <= self.cap:
+        """Set `usd` aside if it fits under the cap, and say whether it did."""
+        if fits := usd == 0 or self.committed + usd <= self.cap:
             self.held += usd
         return fits
 
     def settle(self, held: float, usd: float) -> None:
-        self.held -= held
+        """Replace what was held with what was billed."""
+        self.held = max(0.0, self.held - held)
         self.spent += usd
 
-    def exhausted(self) -> OnceError:
+    def exhausted(self, enough: float | None = None) -> OnceError:
+        """The error that ends a run at its cap. `enough` is a cap under which the rest would fit."""
+        queued = self.ledger.queued
+        remedy = how_to_set_cap(f"{enough + 0.005:.2f}" if enough else "DOLLARS", "dvc repro", queued=queued)
         return OnceError(
-            f"This run has spent ${self.spent:.4f}, and another request could pass its cap of ${self.cap:g}. "
-            "Every reply is kept. See `once estimate` for the rest, set ONCE_BUDGET_USD, and run `dvc repro`."
+            f"This {'queue' if queued else 'run'} has spent up to ${self.spent:.4f}, and more requests could "
+            f"pass its cap of ${self.cap:g}. Every reply is kept. See `once estimate` for the rest, and go "
+            f"on under another cap: {remedy}"
         )

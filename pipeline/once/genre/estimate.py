@@ -1,24 +1,27 @@
 """What the planned work will take in requests, tokens, dollars and arithmetic. Nothing here spends."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from functools import cache
 from operator import add
 
 import polars as pl
 
-from once.config.llm import Asked, LocalLLM, TaskPlan
-from once.dire.architecture import Architecture
+from once.config.llm import Asked, TaskPlan
 from once.errors import OnceError
 from once.genre.asking import Asker
 from once.genre.backends.local_batches import likely_steps
-from once.genre.budget import BYTES_PER_TOKEN, CAP, DEFAULT_CAP, cost, likely_input_tokens, price_of
+from once.genre.budget import (
+    BYTES_PER_TOKEN,
+    cap_usd,
+    chosen_cap,
+    cost,
+    how_to_set_cap,
+    likely_input_tokens,
+    price_of,
+)
 from once.genre.journal.database import Journal
 from once.genre.questions import Payload
 from once.genre.tasks.jobs import make_job
-from once.storage import hub
-from once.storage.locations import locate_model
 
 OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
 REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
@@ -41,14 +44,18 @@ class TaskEstimate:
         return TaskEstimate(*map(add, astuple(self), astuple(other)))
 
 
-def require_cap(total: TaskEstimate, *, batch: bool, command: str) -> None:
+def require_cap(
+    total: TaskEstimate, *, batch: bool, command: str, llm: Asked | None = None, queued: bool = False
+) -> None:
     """Work that would pass the default cap does not start until the user has set one."""
-    if total.usd > DEFAULT_CAP and not os.environ.get(CAP, "").strip():
+    cap = cap_usd(llm, queued=queued)
+    if total.usd > cap and chosen_cap(llm) is None:
         # A batch is submitted whole only if the most that it could cost fits under the cap.
+        enough = (4 if batch else 1.25) * total.usd + 0.005
         raise OnceError(
             f"This run needs {total.requests:,} requests for about ${total.usd:,.2f}, above the default "
-            f"cap of ${DEFAULT_CAP:g}. Nothing was sent. To go on, set a cap of your own: "
-            f"{CAP}={(4 if batch else 1.25) * total.usd:.2f} {command}"
+            f"cap of ${cap:g}{' for a queue' if queued else ''}. Nothing was sent. To go on, set a cap of "
+            f"your own: {how_to_set_cap(f'{enough:.2f}', command, queued=queued)}"
         )
 
 
@@ -60,8 +67,9 @@ def estimate_tasks(
     users: pl.DataFrame,
     counted: set[str],
 ) -> dict[str, TaskEstimate]:
-    """The requests in `counted` are left out, and the others are added to it."""
-    estimates, profiles = {}, None
+    """What each task that is on still needs. Requests in `counted` are left out; the rest are added to it."""
+    estimates = {}
+    profiles = None
     batches = journal.batches(llm.provider) if llm.backend == "openai" else []
     counted.update(key for batch in batches for key in batch.keys)
     for task, plan in plans.items():
@@ -94,35 +102,3 @@ def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *,
         for prompt, body in zip(prompts, bodies, strict=True)
     )
     return TaskEstimate(rows, len(bodies), inputs, outputs, 0.0, round(sum(prompts) + outputs), steps)
-
-
-GENERATING, CACHING, TUNING = 0.4, 0.55, 0.4
-
-
-def local_seconds(llm: LocalLLM, tokens: int) -> float:
-    model = Architecture.read(hub.pin(locate_model(llm.model), llm.revision)[1])
-    parameters = model.depth * model.layer_parameters + model.vocabulary * model.width
-    return 2 * parameters * tokens / (GENERATING * matmul_peak())
-
-
-def caching_seconds(nodes: int, frozen: int, model: Architecture) -> float:
-    return 2 * frozen * model.layer_parameters * nodes / (CACHING * matmul_peak())
-
-
-def tuning_seconds(nodes: int, tuned: int, model: Architecture, *, lora: bool) -> float:
-    """The backward pass costs as much as the forward one, or twice that where every weight learns."""
-    return 2 * tuned * model.layer_parameters * nodes * (2.5 if lora else 3.5) / (TUNING * matmul_peak())
-
-
-@cache
-def matmul_peak() -> float:
-    from once.runtime.device import Compute  # torch takes a second to load, and a paid run needs none of it
-
-    return Compute.choose().matmul_peak()
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("hours", 3600)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else "a minute"

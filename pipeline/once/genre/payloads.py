@@ -17,9 +17,16 @@ def reply_key(llm: LocalLLM | OpenAILLM, body: Payload, *, sample: int, attempt:
     return digest("local" if llm.backend == "local" else llm.provider, body, sample, attempt)
 
 
+def may_think(body: Payload) -> bool:
+    """Whether the model may spend output tokens on reasoning, for all that its name and settings say."""
+    return body.get("reasoning_effort") != "none" and not NO_REASONING.match(body["model"])
+
+
 def payload(llm: LocalLLM | OpenAILLM, question: Question) -> Payload:
+    """The body that a reply's key is made from, so it is frozen. A back end may adapt what it sends."""
     temperature = question.task.temperature if llm.temperature == "auto" else llm.temperature
-    schema, limit = json_schema(question.shape, tight=llm.backend == "local"), question.task.max_tokens
+    schema = json_schema(question.shape, tight=llm.backend == "local")
+    limit = question.task.max_tokens
     if llm.backend == "local":
         messages = question.messages(examples=True)
         return {
@@ -31,7 +38,8 @@ def payload(llm: LocalLLM | OpenAILLM, question: Question) -> Payload:
         }
 
     # Ollama reads only `max_tokens`, which OpenAI's newer models reject.
-    native, effort = not llm.self_hosted and OPENAI_MODEL.match(llm.model), llm.reasoning_effort
+    native = not llm.self_hosted and OPENAI_MODEL.match(llm.model)
+    effort = llm.reasoning_effort
     if effort == "auto":
         effort = "none" if native and not NO_REASONING.match(llm.model) else None
     if effort not in (None, "none"):

@@ -11,7 +11,8 @@ from once.storage.locations import locate_model
 
 
 def task_plans(settings: Settings) -> dict[str, TaskPlan]:
-    augment, asked = settings.augment, settings.augment.tasks
+    augment = settings.augment
+    asked = augment.tasks
     chained = "up_cg" in asked and augment.generated > 0
     on = {
         "summarize": "cs" in asked,
@@ -37,12 +38,13 @@ def task_plans(settings: Settings) -> dict[str, TaskPlan]:
 
 def _identify_llm(settings: Settings, task: str, count: int) -> dict[str, object]:
     """The settings that shape a task's replies, with content in place of any location."""
-    llm, domain = settings.llm, settings.dataset.domain
+    llm = settings.llm
+    domain = settings.dataset.domain
     if llm.backend == "release":
         names = release_files.file_names(domain, task, count)
         return {"backend": llm.backend, "files": identify(release_files.find(llm.source, domain, names))}
     if llm.backend == "openai":
-        return llm.model_dump(exclude={"batch", "price"})
+        return llm.model_dump(exclude={"batch", "price", "budget_usd"})
     revision, folder = hub.pin(locate_model(llm.model), llm.revision)
     if not Architecture.read(folder).family.causal:
         raise OnceError(f"params.yaml: llm.model {llm.model} cannot write text. Choose an instruct model.")

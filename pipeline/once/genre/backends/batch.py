@@ -1,211 +1,237 @@
 """The `openai` back end through the Batch API: half the price, within 24 hours."""
 
-import json
+import logging
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any
 
 import openai
 from openai.types import Batch
-from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from once.config.llm import OpenAILLM
 from once.errors import OnceError
-from once.genre.backends.endpoint import RETRIES, Fault, client_options, is_passing, read_reply, wait_as_asked
+from once.genre.backends.batch_api import DAY, BatchAPI, request_line
+from once.genre.backends.endpoint import LimitName, client_options, read_reply
+from once.genre.backends.faults import FEW_ROWS, Fault, RowFaults
 from once.genre.budget import Budget
 from once.genre.journal.database import Journal, OpenBatch
-from once.genre.questions import Payload
+from once.genre.payloads import may_think
+from once.genre.questions import Payload, Reply
 from once.runtime.progress import progress
 
-MAX_REQUESTS, MAX_BYTES = 50_000, 190_000_000
+logger = logging.getLogger(__name__)
+
+MAX_REQUESTS = 50_000
+MAX_BYTES = 190_000_000
 TRIES = 3  # for one request
-FIRST_POLL, LONGEST_POLL = 0.2, 60.0
-DAY = 86400
+PARTIAL_BATCHES = 3  # that the cap may cut short in one stage, since each may take a day
+FIRST_POLL = 0.2  # seconds
+LONGEST_POLL = 60.0
 RESULTS_KEPT = 30 * DAY
 ENDED = ("completed", "expired", "failed", "cancelled")
-URL: Any = "/v1/chat/completions"
-
-T = TypeVar("T")
 
 
-def unfinished(journal: Journal, llm: OpenAILLM, requests: Mapping[str, Payload]) -> list[OpenBatch]:
-    """The batches that an earlier run submitted for any of these requests."""
-    return [batch for batch in journal.batches(llm.provider) if not requests.keys().isdisjoint(batch.keys)]
+class BatchBackend:
+    """Submits requests as batches under the cap, waits for them, and puts their replies in the journal.
 
-
-class Batches:
-    """Sees one set of requests through."""
+    It first collects the batches that earlier runs left. With `llm.batch` off, that is all that it does.
+    """
 
     def __init__(
-        self, llm: OpenAILLM, journal: Journal, budget: Budget, requests: Mapping[str, Payload]
+        self, llm: OpenAILLM, journal: Journal, budget: Budget, faults: RowFaults, label: str
     ) -> None:
-        self.llm, self.journal, self.budget, self.requests = llm, journal, budget, requests
-        self.client = openai.OpenAI(**client_options(llm)).with_options(timeout=600)
-        # Each with the dollars held for it, or None where an earlier run's cap has covered it.
-        self.open: dict[str, tuple[OpenBatch, float | None]] = {}
-        self.waiting: deque[str] = deque()
-        self.tries: Counter[str] = Counter()
-        self.size = MAX_REQUESTS
-        self.queue_full = False
+        self._llm = llm
+        self._journal = journal
+        self._budget = budget
+        self._faults = faults
+        self._label = label
+        self._limit_name = LimitName()
+        self._size = MAX_REQUESTS
+        self._queue_full = False
+        self._partial_batches = 0
+        # Each batch by its id, with the dollars held for it, or None where an earlier run's cap covered it.
+        self._open: dict[str, tuple[OpenBatch, float | None]] = {}
+        self._waiting: deque[str] = deque()
+        self._tries: Counter[str] = Counter()
 
-    def run(self, label: str, *, submit: bool) -> None:
-        """Collect earlier runs' batches, and with `submit` send what those leave."""
+    def __call__(self, requests: Mapping[str, Payload]) -> None:
+        self._requests = requests
+        entries = self._journal.batches(self._llm.provider)
+        earlier = [entry for entry in entries if not requests.keys().isdisjoint(entry.keys)]
+        if not earlier and not self._llm.batch:
+            return
         try:
-            with self.client:
-                self._adopt()
-                self._wait(label, submit)
-        except openai.APIError as error:
-            raise Fault.of(error).explain(self.llm) from None
+            with openai.OpenAI(**client_options(self._llm) | {"timeout": 600}) as client:
+                self._api = BatchAPI(client)
+                self._adopt(earlier)
+                self._wait()
+        except Fault as fault:
+            raise fault.explain(self._llm) from None
 
-    def _adopt(self) -> None:
-        for noted in unfinished(self.journal, self.llm, self.requests):
-            found = noted.id or _retried(self._find, noted)
-            if found and time.time() < noted.created + RESULTS_KEPT:
-                self.open[found] = noted, None
+    def _adopt(self, entries: list[OpenBatch]) -> None:
+        for entry in entries:
+            batch_id = entry.id or self._api.find(entry)
+            if batch_id and time.time() < entry.created + RESULTS_KEPT:
+                self._open[batch_id] = entry, None
             else:
-                self.journal.forget_batch(noted)
-        covered = {key for noted, _ in self.open.values() for key in noted.keys}
-        self.waiting.extend(key for key in self.requests if key not in covered)
+                self._forget(entry, None)
+        covered = {key for entry, _ in self._open.values() for key in entry.keys}
+        # In the order of their keys, which are hashes, so that a trial batch is a random sample.
+        self._waiting = deque(sorted(self._requests.keys() - covered))
 
-    def _wait(self, label: str, submit: bool) -> None:
+    def _wait(self) -> None:
         pause = FIRST_POLL
-        with progress(f"{label}, in batches", len(self.requests), "requests") as bar:
-            while self.open or (submit and self.waiting):
-                while submit and self.waiting and not self.queue_full and self._submit():
+        with progress(f"{self._label}, in batches", len(self._requests), "requests") as bar:
+            while self._open or (self._llm.batch and self._waiting):
+                while self._llm.batch and not self._queue_full and (lines := self._next_lines()):
+                    self._submit(lines)
                     pause = FIRST_POLL
-                if not self.open:
-                    raise self.budget.exhausted()
                 time.sleep(pause)
-                pause, left = min(pause * 1.5, LONGEST_POLL), 0
-                for batch in [self._retrieve(batch_id) for batch_id in self.open]:
+                pause = min(pause * 1.5, LONGEST_POLL)
+                left = 0
+                for batch in [self._api.retrieve(batch_id) for batch_id in self._open]:
                     if batch.status in ENDED:
                         self._collect(batch)
                     else:
-                        left += len(self.open[batch.id][0].keys) - (
-                            batch.request_counts.completed if batch.request_counts else 0
-                        )
-                bar.update(max(0, len(self.requests) - len(self.waiting) - left) - bar.n)
+                        completed = batch.request_counts.completed if batch.request_counts else 0
+                        left += len(self._open[batch.id][0].keys) - completed
+                bar.update(max(0, len(self._requests) - len(self._waiting) - left) - bar.n)
 
-    def _submit(self) -> bool:
-        """Send as many waiting requests as one file and the budget allow."""
+    def _next_lines(self) -> dict[str, bytes]:
+        """The next batch's requests, or none if it should wait for those that are open."""
+        if not self._waiting:
+            return {}
+        # A model that may think gets a few rows first, to show that it answers and what it bills.
+        trial = not self._faults.answered and may_think(self._requests[self._waiting[0]])
+        if trial and self._open:
+            return {}
         lines: dict[str, bytes] = {}
-        size, held = 0, 0.0
-        while self.waiting and len(lines) < self.size:
-            key = self.waiting[0]
-            line = (
-                json.dumps(
-                    {"custom_id": key, "method": "POST", "url": URL, "body": self.requests[key]}
-                ).encode()
-                + b"\n"
-            )
-            worst = self.budget.worst(self.requests[key], batch=True)
-            if size + len(line) > MAX_BYTES or not self.budget.hold(worst):
+        size = 0
+        room = self._budget.cap - self._budget.committed
+        for key in islice(self._waiting, min(FEW_ROWS, self._size) if trial else self._size):
+            line = request_line(key, self._limit_name.apply(self._requests[key]))
+            size += len(line)
+            if size > MAX_BYTES:
                 break
-            lines[self.waiting.popleft()] = line
-            size, held = size + len(line), held + worst
-        if not lines:
-            return False
-        file = _retried(
-            self.client.files.create, file=("once.jsonl", b"".join(lines.values())), purpose="batch"
+            worst = self._worst(key)
+            if worst and worst > room:
+                return {} if self._open else self._cut_short(lines)
+            room -= worst
+            lines[key] = line
+        return lines
+
+    def _cut_short(self, lines: dict[str, bytes]) -> dict[str, bytes]:
+        """Allow a batch that the cap has cut short, but not an ever longer tail of ever smaller ones."""
+        enough = self._budget.committed + sum(map(self._worst, self._waiting))
+        if not lines or self._partial_batches == PARTIAL_BATCHES:
+            raise self._budget.exhausted(enough)
+        self._partial_batches += 1
+        logger.warning(
+            "The cap has room for %d of %d requests at their highest cost, so the rest must wait for this "
+            "batch, and may not fit. A cap of $%.2f would take them all.",
+            *(len(lines), len(self._waiting), enough + 0.005),
         )
-        noted = OpenBatch(uuid.uuid4().hex, self.llm.provider, list(lines), time.time(), None)
-        self.journal.note_batch(noted)
-        for attempt in _retrying():
-            with attempt:
-                # A request that seemed to fail may have created the batch all the same.
-                found = self._find(noted) if attempt.retry_state.attempt_number > 1 else None
-                batch_id = found or self._create(file.id, noted.tag)
-        self.journal.note_batch(replace(noted, id=batch_id))
-        self.open[batch_id] = noted, held
-        return True
+        return lines
 
-    def _create(self, file_id: str, tag: str) -> str:
-        return self.client.batches.create(
-            input_file_id=file_id, endpoint=URL, completion_window="24h", metadata={"once": tag}
-        ).id
+    def _worst(self, key: str) -> float:
+        return self._budget.worst(self._requests[key], batch=True)
 
-    def _find(self, noted: OpenBatch) -> str | None:
-        for batch in self.client.batches.list(limit=100):  # newest first
-            if (batch.metadata or {}).get("once") == noted.tag:
-                return batch.id
-            if batch.created_at < noted.created - DAY:
-                break
-        return None
-
-    def _retrieve(self, batch_id: str) -> Batch:
+    def _submit(self, lines: dict[str, bytes]) -> None:
+        held = sum(self._worst(self._waiting.popleft()) for _ in lines)
+        self._budget.held += held
+        self._budget.save()
+        entry = OpenBatch(uuid.uuid4().hex, self._llm.provider, list(lines), time.time(), None)
+        self._journal.note_batch(entry)
         try:
-            return _retried(self.client.batches.retrieve, batch_id)
-        except openai.NotFoundError:
-            raise OnceError(
-                f"Batch {batch_id} holds some of these requests, but this account cannot see it. "
-                "Run again with the OPENAI_API_KEY that submitted it, so as not to pay twice."
-            ) from None
+            batch_id = self._api.submit(entry, b"".join(lines.values()))
+        except Fault as fault:
+            # Otherwise the batch may exist, and the next run looks for it.
+            if not fault.transient and not self._api.find(entry):
+                self._budget.settle(held, 0)
+                self._forget(entry, None)
+            raise
+        self._journal.note_batch(replace(entry, id=batch_id))
+        self._open[batch_id] = entry, held
 
     def _collect(self, batch: Batch) -> None:
         """Keep an ended batch's replies, and queue again what it failed or left undone."""
-        replies, faults = {}, {}
-        for line in self._lines(batch):
-            key, response = line["custom_id"], line.get("response") or {}
-            if response.get("status_code") == 200:
-                body = self.requests.get(key) or next(iter(self.requests.values()))
-                replies[key] = read_reply(key, body, response["body"], self.budget.price, batch=True)
-                continue
-            fault = Fault.read(
-                response.get("status_code"), line.get("error") or response["body"].get("error")
-            )
-            if fault.of_one_row:
-                fault.warn()
-                self.tries[key] = TRIES
-            else:
-                faults[key] = fault
-        noted, held = self.open.pop(batch.id)
-        self.journal.add(replies.values())
-        self.journal.forget_batch(noted)
+        replies, faults, whole = self._read(batch)
+        entry, held = self._open.pop(batch.id)
+        self._journal.add(replies.values())
+        left = [key for key in entry.keys if key in self._requests and key not in replies]
         if held is not None:
-            self.budget.settle(held, sum(reply.usd for reply in replies.values()))
+            doubtful = [key for key in left if (faults[key].may_be_billed if key in faults else not whole)]
+            self._budget.settle(
+                held, sum(reply.usd for reply in replies.values()) + sum(map(self._worst, doubtful))
+            )
+            self._budget.save()
+        self._forget(entry, batch)
 
-        left = [key for key in noted.keys if key not in replies and key in self.requests]
         if batch.status == "cancelled":
             raise OnceError(
                 f"Batch {batch.id} was cancelled. Its replies are kept; run again to submit the rest."
             )
-        if fatal := [fault for fault in faults.values() if not fault.passing]:
-            raise fatal[0].explain(self.llm)
-        self.queue_full = False
+        for key in sorted(replies.keys() & self._requests.keys()):
+            self._budget.observe(self._requests[key], replies[key])
+        for reply in sorted(replies.values(), key=lambda reply: reply.finish == "length"):
+            self._faults.note_reply(reply)
+        self._queue_full = False
         if batch.status == "failed":
-            self._make_room(batch, len(noted.keys))
+            self._make_room(batch, len(entry.keys))
         elif not (batch.status == "expired" and replies):
-            self.tries.update(left)
-        self.waiting.extend(key for key in left if self.tries[key] < TRIES)
+            self._tries.update(left)
+        for key in left:
+            self._try_again(key, faults.get(key) or Fault(None, "", f"batch {batch.id} gave no result"))
+
+    def _read(self, batch: Batch) -> tuple[dict[str, Reply], dict[str, Fault], bool]:
+        """An ended batch's replies and faults by key, and whether all of its result files were there."""
+        replies, faults = {}, {}
+        whole = True
+        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+            if (lines := self._api.results(file_id)) is None:
+                logger.warning("The results of batch %s were deleted, so its rows are asked again.", batch.id)
+                whole = False
+            for line in lines or []:
+                try:
+                    replies[line["custom_id"]] = self._read_line(line)
+                except Fault as fault:
+                    faults[line["custom_id"]] = fault
+        return replies, faults, whole
+
+    def _read_line(self, line: dict[str, Any]) -> Reply:
+        key = line["custom_id"]
+        if not (response := line.get("response")):  # the batch ended before this request's turn
+            raise replace(Fault.read(None, line.get("error")), connected=False)
+        if response.get("status_code") != 200:
+            error = line.get("error") or (response.get("body") or {}).get("error")
+            raise Fault.read(response.get("status_code"), error)
+        # An earlier run's batch may hold other rows too. Any body will do for the bounds on their tokens.
+        body = self._requests.get(key) or next(iter(self._requests.values()))
+        return read_reply(key, body, response.get("body"), self._budget.price, batch=True)
+
+    def _try_again(self, key: str, fault: Fault) -> None:
+        curable = fault.transient or self._limit_name.adapt(self._requests[key], fault)
+        if curable and self._tries[key] < TRIES:
+            self._waiting.appendleft(key)
+        else:
+            self._faults.give_up_row(fault)
+
+    def _forget(self, entry: OpenBatch, batch: Batch | None) -> None:
+        self._api.delete_files(entry, batch)
+        self._journal.forget_batch(entry)
 
     def _make_room(self, batch: Batch, size: int) -> None:
         """A batch that passed the account's cap on enqueued tokens waits for the others, or is halved."""
         errors = batch.errors.data if batch.errors and batch.errors.data else []
         fault = Fault.read(400, errors[0].to_dict() if errors else f"batch {batch.id} failed")
-        if "token_limit_exceeded" not in fault.code or (size == 1 and not self.open):
-            raise fault.explain(self.llm)
-        if self.open:
-            self.queue_full = True
+        if "token_limit_exceeded" not in fault.code or (size == 1 and not self._open):
+            raise fault
+        if self._open:
+            self._queue_full = True
         else:
-            self.size = size // 2
-
-    def _lines(self, batch: Batch) -> Iterator[dict[str, Any]]:
-        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            content = _retried(self.client.files.content, file_id).content
-            yield from (json.loads(line) for line in content.splitlines() if line.strip())
-
-
-def _retrying() -> Retrying:
-    return Retrying(
-        retry=retry_if_exception(is_passing),
-        wait=wait_as_asked,
-        stop=stop_after_attempt(RETRIES + 1),
-        reraise=True,
-    )
-
-
-def _retried(call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
-    return _retrying()(call, *arguments, **keywords)
+            self._size = size // 2
+            self._partial_batches = 0  # the refused batch took no day

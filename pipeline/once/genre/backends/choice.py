@@ -1,36 +1,34 @@
 """The back end that the settings choose. Each loads its libraries only once it has something to ask."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 
 from once.config.llm import LocalLLM, OpenAILLM
 from once.genre.asking import Backend
 from once.genre.budget import Budget, price_of
 from once.genre.journal.database import Journal
-from once.genre.questions import Payload
+from once.genre.ledger import Ledger
+from once.genre.questions import Payload, Reply
 from once.runtime.progress import progress
 from once.storage import hub
+from once.storage.hashing import digest
+from once.storage.home import exclusive
 from once.storage.locations import locate_model
 
-if TYPE_CHECKING:
-    from once.genre.backends.local import LocalModel
+logger = logging.getLogger(__name__)
 
 
 def local_backend(llm: LocalLLM, journal: Journal, label: str) -> Backend:
-    @cache
-    def model() -> "LocalModel":
-        from once.genre.backends.local import LocalModel
-        from once.runtime.device import Compute
+    """Load the model, and return a back end that writes replies with it."""
+    from once.genre.backends.local import LocalModel
+    from once.runtime.device import Compute
 
-        return LocalModel(hub.fetch(locate_model(llm.model), llm.revision), Compute.choose())
+    model = LocalModel(hub.fetch(locate_model(llm.model), llm.revision), Compute.choose())
 
     def backend(requests: Mapping[str, Payload]) -> None:
-        batches = model().answer(requests)
         with progress(label, len(requests), "replies") as bar:
-            for replies in batches:
+            for replies in model.answer(requests):
                 journal.add(replies)
                 bar.update(len(replies))
 
@@ -38,24 +36,44 @@ def local_backend(llm: LocalLLM, journal: Journal, label: str) -> Backend:
 
 
 @contextmanager
-def openai_backend(llm: OpenAILLM, journal: Journal, label: str, ledger: Path) -> Iterator[Backend]:
-    from once.genre.backends.batch import Batches, unfinished
-    from once.genre.backends.online import Online
+def openai_backend(
+    llm: OpenAILLM,
+    journal: Journal,
+    label: str,
+    ledger: Ledger,
+    *,
+    earlier: Iterable[tuple[Payload, Reply]],
+    allowed: int,
+) -> Iterator[Backend]:
+    """A back end that spends against `ledger`. Paid stages that share a ledger take turns.
 
-    budget = Budget.open(ledger, price_of(llm))
-    online, before = Online(llm, journal, budget, label), budget.spent
+    `earlier` is the task's requests that have replies already, and `allowed` how many rows may stay without.
+    """
+    from once.genre.backends.batch import BatchBackend
+    from once.genre.backends.faults import RowFaults
+    from once.genre.backends.online import OnlineBackend
 
-    def backend(requests: Mapping[str, Payload]) -> None:
-        if llm.batch or unfinished(journal, llm, requests):
-            Batches(llm, journal, budget, requests).run(label, submit=llm.batch)
-        if not llm.batch:
-            answered = journal.get(requests)
-            online({key: body for key, body in requests.items() if key not in answered})
+    price = price_of(llm)
+    with exclusive(digest(str(ledger.path))) if price.input or price.output else nullcontext():
+        budget = Budget.open(ledger, llm)
+        before = budget.committed
+        faults = RowFaults(llm, answered=False, allowed=allowed)
+        for body, reply in earlier:
+            budget.observe(body, reply)
+            faults.answered |= reply.finish != "length"
+        batches = BatchBackend(llm, journal, budget, faults, label)
+        online = OnlineBackend(llm, journal, budget, faults, label)
 
-    try:
-        yield backend
-    finally:
-        budget.save()
-        print(
-            f"{label}: spent ${budget.spent - before:.4f}; this run, ${budget.spent:.4f} of ${budget.cap:g}."
-        )
+        def backend(requests: Mapping[str, Payload]) -> None:
+            batches(requests)
+            if not llm.batch:
+                answered = journal.get(requests)
+                online({key: body for key, body in requests.items() if key not in answered})
+
+        try:
+            yield backend
+            faults.require_an_answer()
+        finally:
+            budget.save()
+            total = budget.committed
+            logger.info("%s: spent $%.4f; in all, $%.4f of $%g.", label, total - before, total, budget.cap)

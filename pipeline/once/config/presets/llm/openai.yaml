@@ -7,3 +7,4 @@ max_tokens: null
 structured: true
 batch: false
 price: null
+budget_usd: null
