@@ -43,6 +43,11 @@ def test_an_estimate_changes_nothing_and_ingests_only_other_data(workspace, monk
     check(ingests=1)
 
 
+def test_the_cap_in_params_is_the_one_shown(workspace):
+    workspace.set(augment="cs").override(llm={"budget_usd": 0.0001})
+    assert "above the cap of $0.0001" in estimated(workspace)
+
+
 def test_the_estimated_cache_is_the_real_one(workspace, llama):
     workspace.set(encoder=llama).run("plan", "ingest", "summarize", "tokenize", "cache")
     printed = workspace.shell("python", "-m", "once", "estimate")

@@ -59,7 +59,7 @@ def ablate(
         if waiting:
             logger.info("%s", estimate)
         if not dry_run:
-            require_cap(estimate.total, batch=estimate.batch, command=command)
+            require_cap(estimate.total, batch=estimate.batch, command=command, llm=estimate.llm)
             for number, cell in enumerate(waiting, 1):
                 try:
                     results[cell.label] = _run(runner, cell, f"[{number}/{len(waiting)}]")

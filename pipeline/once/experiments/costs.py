@@ -10,7 +10,7 @@ import polars as pl
 
 from once.arrays.numbering import distinct
 from once.arrays.ragged import Ragged
-from once.config.llm import TaskPlan
+from once.config.llm import Asked, TaskPlan
 from once.config.settings import Settings
 from once.config.training import TrainPlan
 from once.data.ingested import Ingested
@@ -18,13 +18,12 @@ from once.dire.architecture import Architecture
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
-from once.genre.budget import CAP, DEFAULT_CAP
+from once.genre.budget import CAP, cap_usd
 from once.genre.estimate import TaskEstimate, estimate_tasks
 from once.genre.journal.database import open_journal
 from once.genre.journal.exports import read_replies
 from once.genre.journal.shared import import_missing
 from once.runtime.device import Compute
-from once.runtime.environment import setting
 from once.runtime.text_tables import terminal
 from once.steps.durations import caching_seconds, duration, local_seconds, tuning_seconds
 from once.steps.ingest import write_tables
@@ -83,6 +82,7 @@ class CostEstimate:
     workspace: Workspace
     tasks: dict[str, TaskEstimate] = field(default_factory=dict)
     batch: bool = False
+    llm: Asked | None = None  # the paid model with the lowest cap
     generating_seconds: float = 0.0
     cache_bytes: int = 0
     caching_seconds: float = 0.0
@@ -121,8 +121,9 @@ class CostEstimate:
             rows.append([name, *(f"{count:,}" for count in counts), f"{task.usd:,.4f}"])
         yield terminal(["stage", "rows", "requests", "input tokens", "output tokens", "dollars"], rows)
         yield "Requests leave out repeats, and the replies that are kept already."
-        cap = setting(CAP, DEFAULT_CAP, least=0)
-        yield f"GENRE: {'above' if self.total.usd > cap else 'within'} the cap of ${cap:g}, which {CAP} sets."
+        cap = cap_usd(self.llm)
+        verdict = "above" if self.total.usd > cap else "within"
+        yield f"GENRE: {verdict} the cap of ${cap:g}, which {CAP} or overrides.llm.budget_usd sets."
         if self.generating_seconds:
             yield f"GENRE: about {duration(self.generating_seconds)} with the local model on this machine."
 
@@ -150,7 +151,7 @@ class CostEstimate:
         with open_journal() as journal:
             if not self._counted:
                 journal.add(read_replies(self.workspace.folder("replies")).values())
-                import_missing(journal)
+                import_missing(journal, self.workspace)
             estimates = estimate_tasks(plans, llm, journal, items, users, self._counted)
         self._counted.add(key)
         for name, task in estimates.items():
@@ -159,6 +160,7 @@ class CostEstimate:
             self.generating_seconds += local_seconds(llm, sum(estimates.values(), TaskEstimate()))
         else:
             self.batch |= llm.batch
+            self.llm = min(llm, self.llm or llm, key=cap_usd)
 
     def _add_encoder(self, settings: Settings, plan: TrainPlan, ingest: Path, cache: str) -> None:
         folder = hub.fetch(locate_model(str(settings.encoder.model)), plan.cache.revision, hub.TEXT_FILES)
