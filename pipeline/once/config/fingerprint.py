@@ -27,7 +27,6 @@ IGNORED = {
     "once.runtime.progress",
     "once.steps.planning",
     "once.steps.preflight",
-    "once.steps.run",
     "once.steps.together",
     "once.storage.disk",
     "once.storage.home",

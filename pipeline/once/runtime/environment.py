@@ -54,10 +54,6 @@ CONCURRENCY = NumberVariable("ONCE_CONCURRENCY", least=1)  # the most requests i
 GRID_LEDGER = Variable("ONCE_GRID_LEDGER")  # set by `once ablate`: where its cells record what they spend
 
 
-def setting(name: str, default: float, *, least: float = 1) -> float:
-    return NumberVariable(name, least).number(default)
-
-
 def is_first_rank() -> bool:
     """Whether this process is the only one of its stage, or the first of those that torchrun started."""
     return os.environ.get("RANK", "0") == "0"

@@ -11,7 +11,6 @@ from once.errors import OnceError
 from once.genre.ledger import start_run
 from once.steps.kept_states import keep_states
 from once.steps.planning import plan_files
-from once.steps.run import keep_settings
 from once.steps.upgrade import pin_last_models
 from once.storage import hub
 from once.storage.disk import write_json
@@ -39,9 +38,9 @@ def plan(workspace: Workspace) -> None:
 
 
 def write_plans(workspace: Workspace, settings: Settings) -> None:
+    """Write each stage's plan file, and start a run with nothing spent."""
     files = plan_files(settings, workspace.root)
     start_run(workspace)
-    keep_settings(settings)
     with workspace.output("plan") as folder:
         for stage, content in files.items():
             write_json(folder / workspace.plan_file(stage).name, content)

@@ -8,14 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from once.config.base import Section
-from once.runtime.environment import GRID_LEDGER
 from once.storage.disk import read_json
 
-DATA = Path("data")
-INGEST = DATA / "ingest"
-REPLIES = DATA / "replies"
-LEDGER = GRID_LEDGER.name
-METRICS = Path("metrics.json")
 # Each GENRE stage, and its table.
 TASKS = {
     "summarize": "summaries.parquet",
@@ -70,9 +64,3 @@ class Workspace:
             scratch.rename(folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-_HERE = Workspace(Path())
-plan_file = _HERE.plan_file
-read_plan = _HERE.read_plan
-output = _HERE.output

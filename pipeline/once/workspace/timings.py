@@ -24,7 +24,7 @@ def record(workspace: Workspace, stage: str, seconds: float) -> None:
         write_text(path, f"{seconds:.1f}")
 
 
-def recall(plans: Mapping[str, Any] | Workspace = Workspace(Path())) -> dict[str, float | None]:  # noqa: B008
+def recall(plans: Mapping[str, Any] | Workspace) -> dict[str, float | None]:
     """Each stage's seconds, for these plan files or a workspace's. None if its output was made elsewhere."""
     if isinstance(plans, Workspace):
         plans = _planned(plans)
