@@ -51,4 +51,9 @@ def cache_states(workspace: Workspace, stage: str = "cache") -> None:
             key=cache_key(store, tokens),
             store=store,
         )
-    logger.info("%s: computed %s new texts for %s items.", stage, f"{computed:,}", f"{len(sequences):,}")
+    logger.info(
+        "%s: computed %s of %s items; the rest reuse stored states.",
+        stage,
+        f"{computed:,}",
+        f"{len(sequences):,}",
+    )
