@@ -12,7 +12,7 @@ MODEL = {"cache", "cache_synthetic", "train", "evaluate"}
 
 
 def states(workspace):
-    return next(workspace.root.glob("data/cache/shard-00000-*.npy")).read_bytes()
+    return tuple(path.read_bytes() for path in sorted(workspace.root.glob("data/cache/shard-*.npy")))
 
 
 def test_augmentation_reruns_only_what_it_affects(workspace, server, llama):

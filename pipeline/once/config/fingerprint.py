@@ -102,10 +102,6 @@ def fingerprint(module: str) -> str:
     return SourceCode(Path()).fingerprint([module])
 
 
-def modules_used(module: str) -> set[str]:
-    return set(SourceCode(Path()).files([module]))
-
-
 def targets_in(settings: object) -> Iterator[str]:
     """Every `_target_` in some settings, which are given as JSON values."""
     if isinstance(settings, dict):
