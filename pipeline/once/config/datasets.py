@@ -174,4 +174,3 @@ class IngestPlan(Section):
     dataset: dict[str, Any]  # the settings that shape the tables
     own_fields: list[str]
     files: dict[str, str]  # each raw file's role and content hash
-    reader_code: str  # the hash of the data set's module

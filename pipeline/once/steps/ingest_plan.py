@@ -1,14 +1,10 @@
 """The plan of the `ingest` stage."""
 
-import inspect
-from pathlib import Path
 from typing import Any
 
 from once.config.datasets import Dataset, IngestPlan
-from once.config.fingerprint import fingerprint
 from once.config.settings import Settings
 from once.data.files.download import identify
-from once.storage.hashing import digest, file_digest
 
 
 def ingest_plan(settings: Settings) -> IngestPlan:
@@ -16,13 +12,8 @@ def ingest_plan(settings: Settings) -> IngestPlan:
 
 
 def dataset_plan(dataset: Dataset) -> IngestPlan:
-    kind = type(dataset)
-    return IngestPlan(
-        dataset=dataset.shaping(),
-        own_fields=dataset.own_fields,
-        files=identify(dataset.files()),
-        reader_code=digest(fingerprint(kind.__module__), file_digest(Path(inspect.getfile(kind)))),
-    )
+    files = identify(dataset.files())
+    return IngestPlan(dataset=dataset.shaping(), own_fields=dataset.own_fields, files=files)
 
 
 def shown_dataset(settings: Settings) -> dict[str, Any]:

@@ -33,43 +33,10 @@ class Goodreads(Dataset):
     release: Text | None
 
     def files(self) -> Located:
-        interactions = f"goodreads_interactions_{self.genre or 'dedup'}.json"
-        files: dict[str, Path | Remote]
         if self.source and not is_url(self.source):
-            entries = [
-                path
-                for path in folder_entries(self.source)
-                if path.name.lower().endswith((".json", ".json.gz"))
-            ]
-
-            def named(pattern: str) -> list[Path]:
-                """Of a file and its gzip, the file."""
-                found = [path for path in entries if fnmatch(path.name.lower().removesuffix(".gz"), pattern)]
-                return [path for path in found if path.with_suffix("") not in found]
-
-            logs = named(interactions) or ([] if self.genre else named("goodreads_interactions*"))
-            if len(logs) != 1:
-                raise OnceError(
-                    f"source: {self.source} needs {interactions}[.gz], or one genre's file, which "
-                    f"overrides.dataset.genre chooses among many. It holds: {listing(locate(self.source))}."
-                )
-            files = {"interactions": logs[0]}
-            files |= {f"works {n}": path for n, path in enumerate(named("goodreads_book_works.json"))}
-            files |= {f"books {n}": path for n, path in enumerate(named("goodreads_books*"))}
-            if len(files) == 1 and self.protocol == "standard":
-                raise OnceError(
-                    f"source: {self.source} has no goodreads_book_works.json or goodreads_books*.json."
-                )
+            files = self._in_folder(self.source)
         else:
-            names = {
-                "interactions": f"{'byGenre/' if self.genre else ''}{interactions}",
-                "works 0": "goodreads_book_works.json",
-            }
-            base = (self.source or GOODREADS).rstrip("/")
-            files = {
-                role: Remote(f"{base}/{name}.gz", GOODREADS_TERMS, GOODREADS_REMEDY)
-                for role, name in names.items()
-            }
+            files = self._at_url(self.source or GOODREADS)
         if self.protocol == "standard":
             return files
         names = release_files.user_files("book") | {"titles": "book.csv"}
@@ -85,3 +52,41 @@ class Goodreads(Dataset):
 
     def has_paper_protocol(self) -> bool:
         return True
+
+    @property
+    def _interactions(self) -> str:
+        return f"goodreads_interactions_{self.genre or 'dedup'}.json"
+
+    def _in_folder(self, source: str) -> Located:
+        logs = _named(source, self._interactions)
+        if not logs and not self.genre:
+            logs = _named(source, "goodreads_interactions*.json")
+        if len(logs) != 1:
+            raise OnceError(
+                f"source: {source} needs {self._interactions}[.gz], or one genre's file, which "
+                f"overrides.dataset.genre chooses among many. It holds: {listing(locate(source))}."
+            )
+        files = {"interactions": logs[0]}
+        files |= {f"works {n}": path for n, path in enumerate(_named(source, "goodreads_book_works.json"))}
+        files |= {f"books {n}": path for n, path in enumerate(_named(source, "goodreads_books*.json"))}
+        if len(files) == 1 and self.protocol == "standard":
+            raise OnceError(f"source: {source} has no goodreads_book_works.json or goodreads_books*.json.")
+        return files
+
+    def _at_url(self, url: str) -> Located:
+        names = {
+            "interactions": f"byGenre/{self._interactions}" if self.genre else self._interactions,
+            "works 0": "goodreads_book_works.json",
+        }
+        return {
+            role: Remote(f"{url.rstrip('/')}/{name}.gz", GOODREADS_TERMS, GOODREADS_REMEDY)
+            for role, name in names.items()
+        }
+
+
+def _named(source: str, pattern: str) -> list[Path]:
+    """The folder's files that fit `pattern`, plain or gzipped. Of a file and its gzip, the file."""
+    found = [
+        path for path in folder_entries(source) if fnmatch(path.name.lower().removesuffix(".gz"), pattern)
+    ]
+    return [path for path in found if path.with_suffix("") not in found]
