@@ -11,9 +11,9 @@ import pytest
 
 from once.config.params import resolve
 from once.data.sets.goodreads_files import read_interactions, read_titles
-from once.data.tables import Tables
 from once.errors import OnceError
 from once.steps.ingest import read_dataset
+from plain_log import cases_of, written_cases
 
 LOG = "goodreads_interactions_dedup.json"
 WORKS = [{"best_book_id": str(n), "original_title": "" if n % 10 == 9 else f"Book {n}"} for n in range(110)]
@@ -67,16 +67,15 @@ def best_ratings(log):
     return {pair: (rating, -added) for pair, (rating, added) in best.items()}
 
 
-def by_user(tables):
+def by_user(items, cases):
     """For each user: the history, and each split's positives and negatives, as ids."""
-    ids, users = tables.items["item_id"].to_list(), {}
-    for row in tables.impressions.iter_rows(named=True):
-        user = users.setdefault(
-            row["impression_id"], {"history": [ids[n] for n in row["history"]], 0: {}, 1: {}}
-        )
+    ids = items["item_id"].to_list()
+    users = {}
+    for row in cases.iter_rows(named=True):
+        user = users.setdefault(row["case_id"], {"history": [ids[n] for n in row["history"]], 0: {}, 1: {}})
         for label in (0, 1):
             user[label][row["split"]] = [
-                ids[n] for n, y in zip(row["candidates"], row["labels"], strict=True) if y == label
+                ids[n] for n, y in zip(row["shown"], row["labels"], strict=True) if y == label
             ]
     return users
 
@@ -85,7 +84,9 @@ def by_user(tables):
 def test_the_recipe(tmp_path, seed):
     log = make_log(seed)
     tables, notes = read(tmp_path, {LOG: dump(log)}, seed=seed)
-    best, books, users = best_ratings(log), set(tables.items["item_id"]), by_user(tables)
+    best = best_ratings(log)
+    books = set(tables.items["item_id"])
+    users = by_user(tables.items, cases_of(tables))
     kept = {pair: value for pair, value in best.items() if pair[0] in users and pair[1] in books}
     assert len(users) > 10 and not any(book.endswith("9") for book in books)
     assert min(Counter(book for (_, book), (rating, _) in kept.items() if rating != 3).values()) >= 10
@@ -116,10 +117,8 @@ def test_the_seed_alone_decides_the_benchmark(tmp_path):
             b"\xef\xbb\xbf" + dump(make_log()[::-1]).replace(b"\n", b"\r\n\r\n")
         ),
     }
-    assert first.users.height <= 45 and first.impressions.equals(
-        read(tmp_path / "b", genre, users=45)[0].impressions
-    )
-    assert not first.impressions.equals(read(tmp_path / "c", users=45, seed=1)[0].impressions)
+    assert first.users.height <= 45 and first.cases.equals(read(tmp_path / "b", genre, users=45)[0].cases)
+    assert not first.cases.equals(read(tmp_path / "c", users=45, seed=1)[0].cases)
 
 
 def test_a_missing_original_title_comes_from_the_books_file(tmp_path):
@@ -163,9 +162,9 @@ def test_the_papers_protocol_lets_every_released_reply_apply(workspace, tmp_path
     workspace.override(dataset={"protocol": "paper"}, llm={"source": release.parent}).run()
     assert workspace.json("metrics.json")["protocol"] == "paper"
     assert workspace.json("data/profile/audit.json")["coverage"] == 1
-    tables = Tables(*(workspace.table(f"ingest/{name}") for name in ("items", "users", "impressions")))
-    assert tables.items["title"].to_list() == [f'Book "{book}"' for book in sorted(books)]
-    for name, user in by_user(tables).items():
+    items = workspace.table("ingest/items")
+    assert items["title"].to_list() == [f'Book "{book}"' for book in sorted(books)]
+    for name, user in by_user(items, written_cases(workspace)).items():
         assert user["history"] == histories[name]
         assert [book for part in user[1].values() for book in part] == [book for _, book in liked[name][4:]]
 

@@ -12,7 +12,9 @@ from sklearn.metrics import roc_auc_score
 from once.data.sets.mind import mind_folder
 from once.data.sets.mind_reader import read_mind
 from once.data.sets.sample import write_sample
+from once.data.statistics import statistics
 from once.errors import OnceError
+from plain_log import cases_of, written_cases
 
 NEWS = [
     'N1\tsports\tgolf\t"An unbalanced quote\t\thttp://x\t[]\t[]',
@@ -40,8 +42,8 @@ def write(folder, *, news=NEWS, train=TRAIN, dev=DEV, test=None, render="\n".joi
     return folder
 
 
-def read(folder, history=3, **files):
-    return read_mind(mind_folder(write(folder, **files)), history=history)
+def read(folder, **files):
+    return read_mind(mind_folder(write(folder, **files)))
 
 
 def spelled(tables, table, column):
@@ -54,13 +56,23 @@ def test_text_and_ids_stay_as_written(tmp_path):
     assert titles == {line.split("\t")[0]: line.split("\t")[3] for line in NEWS}
 
 
-def test_the_newest_clicks_are_kept_and_users_with_none_stay(tmp_path):
+def test_histories_are_whole_and_users_with_none_stay(tmp_path):
     tables, _ = read(tmp_path)
-    train = tables.impressions.filter(split="train")
-    assert spelled(tables, train, "history") == [["N2", "N1", "007"], []]
-    assert train["history_length"].to_list() == [4, 0]
-    assert spelled(tables, train, "candidates") == [["7", "a-1"], ["N1", "N2"]]
+    train = cases_of(tables).filter(split="train")
+    assert spelled(tables, train, "history") == [["N1", "N2", "N1", "007"], []]
+    assert spelled(tables, train, "targets") == [["7"], ["N2"]]
+    assert spelled(tables, train, "shown") == [["7", "a-1"], ["N1", "N2"]]
     assert train["labels"].to_list() == [[1, 0], [0, 1]]
+
+
+def test_a_stated_history_is_stored_once_and_clicks_follow(tmp_path):
+    tables, _ = read(tmp_path, train=[*TRAIN, "3\tU1\t11/9/2019 1:00:00 PM\tN1 N2 N1 007\tN2-1 7-0"][::-1])
+    rows = tables.interactions.collect().filter(user=0)
+    names = tables.items["item_id"].gather(rows["item"]).to_list()
+    assert names == ["N1", "N2", "N1", "007", "N1", "N2", "N1", "007", "7", "N2", "7", "a-1"]
+    assert rows["impression"].to_list() == [*[None] * 9, "3", "1", "1"]
+    assert rows["split"].to_list() == [*["train"] * 11, "test"]
+    assert rows["time"].to_list()[8:10] == [None, 1_573_304_400_000_000]
 
 
 def test_a_snapshot_precedes_all_of_its_users_targets(tmp_path):
@@ -70,20 +82,29 @@ def test_a_snapshot_precedes_all_of_its_users_targets(tmp_path):
 
 @pytest.mark.parametrize("test", [None, ["1\tU1\t11/20/2019 1:00:00 PM\tN1\tN2 007"]])
 def test_dev_is_halved_by_time_unless_test_is_labelled(tmp_path, test):
-    impressions = read(tmp_path, test=test)[0].impressions
-    assert impressions.filter(split="validation")["impression_id"].to_list() == ["2"]
-    assert impressions.filter(split="test")["impression_id"].to_list() == ["1"]
+    impressions = read(tmp_path, test=test)[0].cases
+    assert impressions.filter(split="validation")["case_id"].to_list() == ["2"]
+    assert impressions.filter(split="test")["case_id"].to_list() == ["1"]
 
 
 def test_a_labelled_test_is_the_test_split(tmp_path):
-    impressions = read(tmp_path, test=["9\tU9\t11/20/2019 1:00:00 PM\tN1\tN2-1 7-0"])[0].impressions
+    impressions = read(tmp_path, test=["9\tU9\t11/20/2019 1:00:00 PM\tN1\tN2-1 7-0"])[0].cases
     assert impressions["split"].to_list() == ["train", "train", "validation", "validation", "test"]
 
 
 def test_table_1(tmp_path):
-    statistics = read(tmp_path)[0].statistics(history=50)
-    del statistics["splits"]
-    assert statistics == {
+    figures = statistics(read(tmp_path)[0], history=50)
+    assert figures.pop("splits")["train"] == {
+        "users": 2,
+        "events": 2,
+        "first": "2019-11-09 18:42:51",
+        "last": "2019-11-10 00:00:00",
+        "impressions": 2,
+        "positives": 2,
+        "negatives": 2,
+        "tied": 0,
+    }
+    assert figures == {
         "items": 5,
         "words_per_title": 2.4,
         "users": 3,
@@ -107,15 +128,16 @@ def test_table_1(tmp_path):
 )
 def test_files_as_people_save_them(tmp_path, render):
     clean, saved = read(tmp_path / "clean")[0], read(tmp_path / "saved as", render=render)[0]
-    assert all(getattr(saved, name).equals(table) for name, table in vars(clean).items())
+    assert saved.items.equals(clean.items) and saved.users.equals(clean.users)
+    assert cases_of(saved).equals(cases_of(clean))
 
 
 def test_a_few_unknown_items_are_counted_and_labels_stay_aligned(tmp_path):
     line = f"3\tU4\t11/9/2019 1:00:00 PM\tgone {'N1 ' * 30}\tN1-0 gone-1 N2-1 {'7-0 ' * 30}"
     tables, dropped = read(tmp_path, train=[*TRAIN, line])
     assert (dropped["unknown_history_items"], dropped["unknown_candidates"]) == (1, 1)
-    row = tables.impressions.filter(impression_id="3")
-    assert (spelled(tables, row, "candidates")[0][:3], row["labels"][0].to_list()[:3]) == (
+    row = cases_of(tables).filter(case_id="3")
+    assert (spelled(tables, row, "shown")[0][:3], row["labels"][0].to_list()[:3]) == (
         ["N1", "N2", "7"],
         [0, 1, 0],
     )
@@ -152,8 +174,8 @@ def test_a_broken_file_is_named_with_its_line_and_cause(tmp_path, files, message
 
 
 def test_real_mind(real_data):
-    tables, dropped = read_mind(mind_folder(real_data / "mind"), history=50)
-    assert tables.statistics(history=50)["splits"]["test"]["impressions"] == 968
+    tables, dropped = read_mind(mind_folder(real_data / "mind"))
+    assert statistics(tables, history=50)["splits"]["test"]["impressions"] == 968
     assert not any(dropped.values())
 
 
@@ -168,19 +190,18 @@ def test_zips_and_folders_under_their_usual_names(tmp_path):
     clean = read(tmp_path / "clean")[0]
     (tmp_path / "MINDlarge_train.zip").write_bytes(zipped(tmp_path / "clean/train"))
     (tmp_path / "clean/dev").rename(tmp_path / "Valid")
-    assert read_mind(mind_folder(tmp_path, "large"), history=3)[0].impressions.equals(clean.impressions)
+    assert read_mind(mind_folder(tmp_path, "large"))[0].cases.equals(clean.cases)
     with pytest.raises(OnceError, match=r"no train/.*It holds: MINDlarge_train\.zip"):
         mind_folder(tmp_path, "small")
     (tmp_path / "MINDlarge_train.zip").write_bytes(b"PK and no more")
     with pytest.raises(OnceError, match=r"MINDlarge_train\.zip \(news\.tsv\) is cut off"):
-        read_mind(mind_folder(tmp_path, "large"), history=3)
+        read_mind(mind_folder(tmp_path, "large"))
 
 
 def test_a_long_history_and_another_spelling_of_time(tmp_path):
     lines = [f"3\tU9\t2019-11-09 10:00:00\t{'N1 ' * 424}7\tN2-1 N1-0"]
     tables, _ = read(tmp_path, train=lines)
-    assert tables.impressions["history_length"][0] == 425
-    assert spelled(tables, tables.impressions, "history")[0] == ["N1", "N1", "7"]
+    assert spelled(tables, cases_of(tables), "history")[0] == ["N1"] * 424 + ["7"]
 
 
 def test_the_papers_protocol(workspace, tmp_path):
@@ -190,10 +211,10 @@ def test_the_papers_protocol(workspace, tmp_path):
     source = write(tmp_path / "raw", dev=dev)
     (source / "mind_imp_list.json").write_text("[6, 1, 4, 2, 5, 3]")
     workspace.set(dataset="mind", source=source).override(dataset={"protocol": "paper"}).run()
-    impressions = workspace.table("ingest/impressions")
-    kept = {split: rows["impression_id"].to_list() for (split,), rows in impressions.group_by("split")}
+    impressions = written_cases(workspace)
+    kept = {split: rows["case_id"].to_list() for (split,), rows in impressions.group_by("split")}
     assert kept == {"train": ["1"], "validation": ["1", "4", "6"], "test": ["3", "5"]}
-    assert impressions["history"].list.len().max() == 30
+    assert workspace.json("data/ingest/statistics.json")["items_per_user"] == 30
     assert workspace.json("data/ingest/statistics.json")["reading"]["impressions_without_history"] == 2
     assert workspace.json("metrics.json")["protocol"] == "paper"
 
@@ -209,7 +230,9 @@ def test_an_unlabelled_test_split_becomes_a_submission(workspace, tmp_path):
     shutil.rmtree(source / "dev")
     shutil.copytree(source / "test", source / "dev")
     (source / "test/behaviors.tsv").write_text(re.sub(r"-[01]\b", "", "\n".join(lines)))
-    workspace.set(dataset="mind", source=source, recipe="paper").run()  # which has no ties for ranks to break
+    workspace.set(dataset="mind", source=source, recipe="paper").run(
+        *workspace.stages
+    )  # which has no ties for ranks to break
 
     with zipfile.ZipFile("data/evaluate/prediction.zip") as archive:
         assert archive.namelist() == ["prediction.txt"]
@@ -232,10 +255,10 @@ def test_real_lines_parse_exactly(real_data, tmp_path):
     others = [
         f"{name}\ta\tb\tc\td" for name in {name for row in rows for name in f"{row[3]} {row[4]}".split()}
     ]
-    tables, _ = read(tmp_path / "log", history=999, news=NEWS + others, test=log)
-    got = tables.impressions.filter(split="unlabelled")
-    assert got["impression_id"].to_list() == [row[0] for row in rows]
-    for column, n in (("history", 3), ("candidates", 4)):
+    tables, _ = read(tmp_path / "log", news=NEWS + others, test=log)
+    got = cases_of(tables).filter(split="unlabelled")
+    assert got["case_id"].to_list() == [row[0] for row in rows]
+    for column, n in (("history", 3), ("shown", 4)):
         assert spelled(tables, got, column) == [row[n].split() for row in rows]
 
     real = [line for line in news if line.split("\t")[0] not in ("N1", "N2")]

@@ -1,6 +1,7 @@
 """The cases of a split log: held-out targets with drawn negatives, or a click log's impressions.
 
-`log` is sorted by user and time, and has line, user, item, liked, positive, tied and split (a number).
+`log` is sorted by user and time, and has user, item, time, impression, liked, positive, tied, split (a
+number), and each event's line and position in the file.
 """
 
 import numpy as np
@@ -66,7 +67,7 @@ def impression_cases(log: pl.DataFrame, negatives: int) -> tuple[pl.DataFrame, i
     listed = np.zeros(len(rows.values), bool)
     listed[np.unique(pair_keys(rows.rows, item[rows.values]), return_index=True)[1]] = True
     rows = rows.where(listed)
-    rows = rows.with_values(rows.values[np.lexsort((log["line"].to_numpy()[rows.values], rows.rows))])
+    rows = rows.with_values(rows.values[np.lexsort((log["position"].to_numpy()[rows.values], rows.rows))])
     clicked = log["positive"].to_numpy()[rows.values]
 
     shown = rows.with_values(item[rows.values])
@@ -111,9 +112,11 @@ def _non_clicks(log: pl.DataFrame, groups: pl.DataFrame, count: int) -> Ragged:
 def _cases(log: pl.DataFrame, ends: Array, targets: Ragged, lists: dict[str, pl.Series]) -> pl.DataFrame:
     """Cases whose histories end before the rows `ends`. Each is named after that row's line in the file."""
     cases = log.select("split", "line", "user", "tied")[ends]
+    line = pl.col("line").cast(pl.String)
+    same_line = pl.int_range(pl.len()).over("split", "line")  # a line can list several events
     return cases.with_columns(
         split=pl.Series(SPLITS, dtype=Split).gather(cases["split"]),
-        case_id="line",
+        case_id=pl.when(same_line > 0).then(pl.format("{}.{}", "line", same_line)).otherwise(line),
         start=np.searchsorted(log["user"].to_numpy(), cases["user"].to_numpy()),
         end=ends,
         targets=pl.Series(targets.to_arrow()),

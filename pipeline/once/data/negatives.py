@@ -15,6 +15,7 @@ class Touched:
         self._keys = np.sort(np.append(pair_keys(users, items), np.iinfo(np.int64).max))
 
     def has(self, users: Array, items: Array) -> Array:
+        """Whether each user touched the item beside them."""
         keys = pair_keys(users, items)
         return self._keys[np.searchsorted(self._keys, keys)] == keys
 
@@ -28,7 +29,8 @@ def draw_untouched(
     """
     blocks = []
     for block in np.split(users, range(BLOCK_ROWS, len(users), BLOCK_ROWS)):
-        drawn, rows = np.full((len(block), count), -1, np.int32), np.arange(len(block))
+        drawn = np.full((len(block), count), -1, np.int32)
+        rows = np.arange(len(block))  # those that still have an empty slot
         for _ in range(ROUNDS if len(pool) else 0):
             part = drawn[rows]
             at = np.nonzero(part < 0)

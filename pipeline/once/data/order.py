@@ -23,11 +23,13 @@ class RowOrder(Enum):
 
 
 def find_order(log: pl.DataFrame, item_ids: pl.Series) -> RowOrder:
-    """`log` has `user`, `item` and `time`, in the file's order."""
+    """`log` has `user`, `item`, `time` and `impression`, in the file's order."""
     if not log["time"].has_nulls():
         return RowOrder.TIMED
     if _grouped(log["user"]):
-        return RowOrder.UNKNOWN if _sorted_by_item(log, item_ids) else RowOrder.PER_USER
+        # An impression may list its items by id, and the impressions still be in order.
+        merely_sorted = log["impression"].has_nulls() and _sorted_by_item(log, item_ids)
+        return RowOrder.UNKNOWN if merely_sorted else RowOrder.PER_USER
     return RowOrder.UNKNOWN if _grouped(log["item"]) else RowOrder.GLOBAL
 
 

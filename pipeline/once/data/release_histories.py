@@ -28,12 +28,14 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def read_ids(path: Path) -> list[str]:
-    """An id's number is its line."""
+    """The ids in one of the release's token files, where an id's number is its line."""
     return [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
 
 
 def read_histories(files: Mapping[str, Path]) -> dict[str, list[str]]:
-    users, items = read_ids(files["users"]), read_ids(files["items"])
+    """Each user's history in the release, by id."""
+    users = read_ids(files["users"])
+    items = read_ids(files["items"])
     try:
         with files["histories"].open("rb") as file:
             np.lib.format.read_magic(file)

@@ -13,7 +13,7 @@ from once.config.datasets import Cuts, LogDataset, SplitName
 from once.data.order import RowOrder, random_keys
 from once.errors import OnceError
 
-TRAIN, VALIDATION, TEST = range(3)
+TRAIN, VALIDATION, TEST = range(3)  # their places in SPLITS
 DEFAULT_SHARES = (0.8, 0.9)  # of the positives, those that precede validation and test
 HIDDEN_SHARE = 0.1  # of the items, under cold-items
 

@@ -36,6 +36,8 @@ REMEDIES = {
 
 def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
     """Sort and split what a data set read, as its `split`, `cuts`, `cases` and `seed` say."""
+    if not read.events["liked"].any():
+        raise OnceError(f"None of the {read.events.height:,} interactions is a positive.")
     item_ids = read.items["item_id"]
     user_ids = read.events["user_id"].unique().cast(pl.String).sort()
     log = _numbered_events(read.events, user_ids)
@@ -57,12 +59,12 @@ def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
     if hidden.height:
         notes["hidden_items"] = hidden.height
     if not read.repeats:
-        notes["repeated_positives"] = log["liked"].sum() - log["positive"].sum()
+        notes["repeated_positives"] = int(log["liked"].sum()) - int(log["positive"].sum())
     if read.labelled:
         cases, notes["unused_non_clicks"] = impression_cases(log, dataset.negatives)
     else:
         cases = held_out_cases(log, dataset, repeats=read.repeats)
-        notes["not_positive"] = log.height - log["liked"].sum()
+        notes["not_positive"] = log.height - int(log["liked"].sum())
     if lacking := unrankable_split(cases, SPLITS[:3] if read.labelled else SPLITS[1:3]):
         cause = "None of its clicks has a non-click" if read.labelled else "Its users touched every item"
         raise OnceError(f"The {lacking} split has no case with both a positive and a negative. {cause}.")
@@ -93,6 +95,7 @@ def _numbered_events(events: pl.DataFrame, user_ids: pl.Series) -> pl.DataFrame:
         pl.col("item").cast(pl.Int32),
         comparable_times(events["time"]),
         "liked",
+        position=pl.int_range(pl.len(), dtype=pl.UInt32),
         user=numbered(pl.col("user_id"), pl.Enum(user_ids)),
         impression="impression" if "impression" in events.columns else pl.lit(None, pl.Categorical),
     )

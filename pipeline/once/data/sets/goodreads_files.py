@@ -18,7 +18,7 @@ def read_titles(files: Mapping[str, Path]) -> pl.DataFrame:
     """Each work under its best edition's id, or without the works every edition, where it has a title."""
 
     def read(kind: str, columns: Sequence[str]) -> pl.DataFrame | None:
-        paths = [path for role, path in files.items() if role.startswith(kind)]
+        paths = [path for role, path in files.items() if role.split()[0] == kind]
         blocks = [
             block for path in paths for block in _read(TextFile(path), dict.fromkeys(columns, pl.String))
         ]
@@ -29,7 +29,8 @@ def read_titles(files: Mapping[str, Path]) -> pl.DataFrame:
         )
         return table.sort("title", nulls_last=True).unique("item_id", keep="first")
 
-    works, books = read("works", ["best_book_id", "original_title"]), read("books", ["book_id", "title"])
+    works = read("works", ["best_book_id", "original_title"])
+    books = read("books", ["book_id", "title"])
     if works is not None and books is not None:
         works = works.join(books, on="item_id", how="left").select(
             "item_id", title=pl.coalesce("title", "title_right")
@@ -48,7 +49,9 @@ def read_interactions(
 
     `books` is sorted. `users` numbers the users, and grows if `more_users`.
     """
-    file, counts, blocks = TextFile(path), Counter[str](), []
+    file = TextFile(path)
+    counts: Counter[str] = Counter()
+    blocks = []
     schema = {"user_id": pl.String, "book_id": pl.String, "rating": pl.Int8, "date_added": pl.String}
     for block in _read(file, schema):
         counts["lines"] += block.height

@@ -24,10 +24,12 @@ EXTRA_NEGATIVES = 10
 HISTORY_ODDS = [0.02] * 5 + [0.1] * 3 + [0.6]  # of a history of 1 to 9 books
 CUTS = {"train": (0, 8), "validation": (8, 9), "test": (9, 10)}  # tenths of a user's targets
 
-POSITIVE, NEGATIVE = pl.col("rating") >= 4, pl.col("rating") <= 2
+POSITIVE = pl.col("rating") >= 4
+NEGATIVE = pl.col("rating") <= 2
 
 
 def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Tables, Notes]:
+    """Each user has one history, and one impression in each split in which they have a positive."""
     rng = np.random.default_rng(derive_seed(dataset.seed, "goodreads"))
     if dataset.protocol == "paper":
         items, users, log, notes = _released(files)
@@ -64,16 +66,20 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
 def _from_raw(
     files: Mapping[str, Path], most_users: int | None, rng: np.random.Generator
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, Notes]:
-    titles, names = read_titles(files), dict[str, int]()
+    """The items, the users with their histories, and the ratings with their `target` flag."""
+    titles = read_titles(files)
+    names: dict[str, int] = {}
     log, counts = read_interactions(files["interactions"], titles["item_id"], names, more_users=True)
     notes: Notes = dict(counts)
-    read, log = log.height, _core(log)
+    read = log.height
+    log = _core(log)
     user_ids = pl.Series(list(names), dtype=pl.String)
     kept = log["user"].unique()
     kept = kept.gather(user_ids.gather(kept).arg_sort())  # so that the file's order does not count
     if most_users and len(kept) > most_users:
         kept = kept.gather(np.sort(rng.choice(len(kept), most_users, replace=False)))
-    notes["outside_the_core"], before = read - log.height, log.height
+    before = log.height
+    notes["outside_the_core"] = read - before
     log = _distinct(log.filter(pl.col("user").is_in(kept.implode())), notes)
     log = _core(log)
     notes["thinned_out"] = before - log.height - notes["repeated"]
@@ -84,7 +90,8 @@ def _from_raw(
             "without a title."
         )
 
-    kept, books = kept.filter(kept.is_in(log["user"].implode())), log["item"].unique().sort()
+    kept = kept.filter(kept.is_in(log["user"].implode()))
+    books = log["item"].unique().sort()
     log = log.with_columns(
         pl.col(name).replace_strict(old, np.arange(len(old), dtype=np.int32))
         for name, old in (("user", kept), ("item", books))
@@ -160,7 +167,8 @@ def _core(log: pl.DataFrame) -> pl.DataFrame:
         if np.array_equal(users, positives >= CORE) and np.array_equal(books, occurrences >= CORE):
             del blocks
             return log.filter(np.concatenate(alive))
-        users, books = positives >= CORE, occurrences >= CORE
+        users = positives >= CORE
+        books = occurrences >= CORE
 
 
 def _by_user(log: pl.DataFrame, users: int) -> Ragged:
