@@ -22,28 +22,28 @@ Notes = dict[str, Any]  # how the raw files were read, and a count of each kind 
 
 INTERACTIONS = pl.Schema(
     {
-        "user": pl.Int32,
-        "item": pl.Int32,
-        "time": pl.Int64,  # microseconds for a real time, else the number given; null where there is none
-        "positive": pl.Boolean,
-        "impression": pl.String,
+        "user": pl.Int32(),
+        "item": pl.Int32(),
+        "time": pl.Int64(),  # microseconds for a real time, else the number given; null where there is none
+        "positive": pl.Boolean(),
+        "impression": pl.String(),
         "split": pl.Enum(SPLITS[:3]),
     }
 )
 CASES = pl.Schema(
     {
         "split": Split,
-        "case_id": pl.String,
-        "user": pl.Int32,
-        "start": pl.Int64,
-        "end": pl.Int64,
+        "case_id": pl.String(),
+        "user": pl.Int32(),
+        "start": pl.Int64(),
+        "end": pl.Int64(),
         "targets": pl.List(pl.Int32),
         "shown": pl.List(pl.Int32),  # the targets too
         "labels": pl.List(pl.Int8),  # of `shown`; null in the unlabelled split
-        "tied": pl.Boolean,  # whether the target has the time of the user's event before it
+        "tied": pl.Boolean(),  # whether the target has the time of the user's event before it
     }
 )
-HIDDEN = pl.Schema({"item": pl.Int32, "split": INTERACTIONS["split"]})
+HIDDEN = pl.Schema({"item": pl.Int32(), "split": INTERACTIONS["split"]})
 
 
 class Manifest(TypedDict):

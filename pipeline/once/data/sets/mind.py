@@ -69,7 +69,7 @@ class Mind(Dataset):
 def mind_folder(source: Path, size: str = "small") -> dict[str, Path]:
     """By role: `train/news.tsv` and so on. A split's zip stands for both of its files."""
     entries = {path.name.lower(): path for path in folder_entries(str(source))}
-    files = {}
+    files: dict[str, Path] = {}
     for split, spellings in MIND_SPLITS.items():
         names = [
             f"{prefix}{name}{suffix}"
