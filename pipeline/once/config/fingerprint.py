@@ -98,10 +98,6 @@ class SourceCode:
         return self._parsed[key]
 
 
-def fingerprint(module: str) -> str:
-    return SourceCode(Path()).fingerprint([module])
-
-
 def targets_in(settings: object) -> Iterator[str]:
     """Every `_target_` in some settings, which are given as JSON values."""
     if isinstance(settings, dict):
