@@ -36,7 +36,8 @@ def test_augmentation_reruns_only_what_it_affects(workspace, server, llama):
 
     workspace.dvc("repro")
     plots = json.loads(workspace.shell("dvc", "plots", "show", "--json"))
-    assert set(plots["data"]) == {"data/train/validation_auc/seed-0.csv", "data/train/loss/seed-0.csv"}
+    curves = ("validation_auc", "validation_ndcg", "loss")
+    assert set(plots["data"]) == {f"data/train/{curve}/seed-0.csv" for curve in curves}
     assert not plots.get("errors")
 
 
