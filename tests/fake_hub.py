@@ -1,21 +1,17 @@
 """A Hugging Face hub on loopback, whose every model has one config and a `main` that can move."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from fake_site import FakeSite
 
 
-class FakeHub(ThreadingHTTPServer):
+class FakeHub(FakeSite):
     def __init__(self, config):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__()
+        self.RequestHandlerClass = _Handler
         self.config = config
         self.main = "a" * 40
         self.requests = 0
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
