@@ -58,6 +58,7 @@ def test_all_users_are_written_as_the_suffix_says_and_kept_out_of_git(workspace)
     for name, read in readers.items():
         main(["recommend", "--all", name, "-k", "2"])
         tables.append(read(name, glob=False).drop("score").rows())
+    (workspace.root / ".4321.top.jsonl").touch()  # what a kill would have left
     assert tables[0] and all(table == tables[0] for table in tables)
     assert untracked(workspace) == before
     with pytest.raises(SystemExit, match=r"top\.xlsx names no format.*\.csv"):

@@ -68,13 +68,17 @@ def keep_out_of_git(path: Path) -> None:
         return
     if ask("ls-files", "--", path.name):
         logger.warning("git tracks %s, which names users. To stop that: git rm --cached %s", path, path)
-    name = ask("rev-parse", "--show-prefix") + os.fsencode(path.name)
-    rule = b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name)
-    rules = folder / os.fsdecode(ask("rev-parse", "--git-path", "info/exclude"))
-    rules.parent.mkdir(exist_ok=True)
-    if not rules.exists() or rule not in rules.read_bytes().splitlines():
-        with rules.open("ab") as file:
-            file.write(b"\n" + rule + b"\n")
+    parent, name = (
+        re.sub(rb"[][*?\\ ]", rb"\\\g<0>", part)
+        for part in (ask("rev-parse", "--show-prefix"), os.fsencode(path.name))
+    )
+    # The second rule is for the scratch file that a killed `atomic` leaves.
+    rules = b"/%s%s\n/%s.[0-9]*.%s\n" % (parent, name, parent, name)
+    exclude = folder / os.fsdecode(ask("rev-parse", "--git-path", "info/exclude"))
+    exclude.parent.mkdir(exist_ok=True)
+    if not exclude.exists() or b"\n" + rules not in exclude.read_bytes():
+        with exclude.open("ab") as file:
+            file.write(b"\n" + rules)
 
 
 def would_be_added(path: Path) -> bool:
