@@ -21,6 +21,7 @@ from once.genre.journal.exports import add_replies, read_replies
 from once.genre.ledger import grid_ledger
 from once.report.evaluations import is_log
 from once.steps.planning import plan_files
+from once.storage import pins
 from once.storage.disk import read_json, write_text
 from once.storage.hashing import digest
 from once.storage.home import exclusive
@@ -29,7 +30,6 @@ from once.workspace.dvc_internals import ObjectStore, locked_files, open_store
 from once.workspace.paths import Workspace
 from once.workspace.repository import dvc, git
 
-PINS = Path("hub.lock")
 StageKeys = dict[str, dict[str, Any]]  # the content of each stage's plan file
 
 
@@ -106,8 +106,8 @@ class ExperimentRunner:
     def _repro(self, cell: Cell, keys: StageKeys, *stages: str) -> None:
         root = self._workspace.root
         files = source_files(targets_in(keys), root)
-        if (root / PINS).exists():
-            files.append(PINS)
+        if (root / pins.FILE).exists():
+            files.append(Path(pins.FILE))
         self._clone.prepare(files)
         clone = self._clone.workspace
         write_text(clone.params, yaml.safe_dump(cell.params, sort_keys=False, allow_unicode=True))
