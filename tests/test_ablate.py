@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -30,7 +31,9 @@ def results(workspace):
 def test_every_cell_of_a_named_grid_passes_plan(name, swaps):
     cells = grid(name, swaps=swaps, llm="openai").cells
     plans = [make_plans(resolve(cell.params)) for cell in cells]
-    assert {plan["train"].recipe.name for plan in plans} == {"best" if name == "ingredients" else "paper"}
+    assert {resolve(cell.params).recipe.name for cell in cells} == {
+        "best" if name == "ingredients" else "paper"
+    }
     distinct = {json.dumps([part.model_dump(mode="json") for part in plan.values()]) for plan in plans}
     assert len(distinct) == len(cells) > 1
 
@@ -50,6 +53,7 @@ def test_the_papers_settings_follow_each_cells_data_set():
         {"layers": 1, "lora": False},
         {"layers": 2, "lora": True},
     ]
+    assert [resolve(cell.params).recipe.lr for cell in cells] == [1e-3, 1e-4, 1e-3]
     assert {cell.params["encoder"] for cell in grid("table6", "model=plmnr", "method=cs").cells} == {
         "bert-base"
     }
@@ -137,12 +141,28 @@ def test_a_grid_in_a_subfolder_reports_new_and_warm_users(workspace, server, tmp
     assert whole == pytest.approx((48 * new + 252 * warm) / 300, abs=0.02)
 
 
-def test_cells_with_different_test_sets_are_not_paired(workspace):
-    workspace.with_own_tables().shell("once", "ablate", "dataset.negatives=3,5")
-    assert [(row["remark"], row["difference_p"]) for row in results(workspace)] == [
-        ("baseline", ""),
-        ("another test set", ""),
+def test_a_grid_on_a_log_runs_an_uncommitted_part_and_pairs_only_equal_test_sets(workspace):
+    shutil.copy(Path(__file__).parents[1] / "docs/examples/gru.py", workspace.root)
+    (workspace.root / "presets/model").mkdir(parents=True)
+    (workspace.root / "presets/model/mine.yaml").write_text(
+        "defaults: [naml, _self_]\nhistory_encoder: {_target_: gru.Gru}"
+    )
+    (workspace.root / "hub.lock").write_text(f"some/model: {'a' * 40}\n")
+    (workspace.root / "private.py").write_text("")
+    output = workspace.with_own_tables().shell("once", "ablate", "model=mine", "dataset.negatives=3,5")
+    assert "Results over the whole catalogue" in output and "among 5 drawn negatives" in output
+    rows = results(workspace)
+    assert [(row["remark"], row["difference_mean"], row["compared_by"]) for row in rows] == [
+        ("baseline", "", "top_k.ndcg@10"),
+        ("another test set", "", "top_k.ndcg@10"),
     ]
+    (ref,) = workspace.shell(
+        "git", "for-each-ref", "--format=%(refname)", f"**/{rows[0]['experiment']}"
+    ).split()
+    files = workspace.shell("git", "ls-tree", "-r", "--name-only", ref).split()
+    assert {"gru.py", "presets/model/mine.yaml", "hub.lock"} <= set(files) and "private.py" not in files
+    metrics = json.loads(workspace.shell("git", "show", f"{ref}:metrics.json"))
+    assert float(rows[0]["top_k.ndcg@10"]) == pytest.approx(metrics["top_k"]["test"]["ndcg@10"])
 
 
 def test_one_cap_holds_for_the_whole_grid(workspace, server, monkeypatch):

@@ -13,6 +13,7 @@ from once.experiments.outputs import write_outputs
 from once.experiments.published import published_figures
 from once.experiments.runner import Result
 from once.experiments.tables import make_tables
+from once.report.render import render
 from once.workspace import paths
 
 
@@ -25,7 +26,11 @@ def run(workspace):
     def result(cell, validation=0.5):
         own = deepcopy(summary)
         own["metrics"]["validation"]["auc"] = validation
-        return Result(cell, "name", own, impressions, impressions, {})
+        if "top_k" not in own["metrics"]:
+            return Result(cell, "name", own, impressions, impressions, {})
+        ranks = workspace.table("evaluate/ranks")
+        test, validation = (ranks.filter(split=split) for split in ("test", "validation"))
+        return Result(cell, "name", own, impressions, test, {}, validation)
 
     return result
 
@@ -70,6 +75,44 @@ def test_the_best_cell_is_chosen_on_validation_and_one_seed_gives_no_p_value(wor
     twice = pl.concat([results[0].cases, results[0].cases.with_columns(pl.col("seed") + 1)])
     rows = table(made, [replace(each, cases=twice) for each in results], "Results")
     assert [row["p"] for row in rows] == ["", "1.000", "", "", "1.000", "1.000"]
+
+
+def test_a_log_is_reported_and_compared_by_top_k(workspace):
+    result = run(workspace.with_own_tables().override(dataset={"negatives": 7}))
+    top_k = workspace.json("metrics.json")["top_k"]
+    page = (workspace.root / "data/report/index.html").read_text("utf-8")
+    top, drawn = page.split("<h2>Among 7 drawn negatives</h2>")
+    assert f"{100 * top_k['test']['ndcg@10']:.2f}" in top and "Transitions" in top and "EASE" in top
+    assert "AUC" not in top and "AUC" in drawn
+    assert "Validation nDCG@10 over the whole catalogue" in drawn
+
+    summary = workspace.json("data/report/summary.json")
+    summary["metrics"]["top_k"]["tied_cases"] = 5
+    summary["matches"] = False
+    page = render("run.html", run=summary, seconds={})
+    assert f"5 of the {top_k['test']['cases']} targets tie in time" in page
+    assert "Validation nDCG@10 among 7 drawn negatives" in page
+
+    # The second cell ranked only a sample, on which it is the worse, though its mean is the higher.
+    made = grid("model=naml,din")
+    whole, sample = (result(cell, auc) for cell, auc in zip(made.cells, (0.6, 0.9), strict=True))
+    sampled = pl.col("case_id").is_in([*whole.cases["case_id"][:9], *whole.validation_cases["case_id"][:9]])
+
+    def scored(result, figure, kept=True):
+        tables = {name: getattr(result, name) for name in ("cases", "validation_cases")}
+        return replace(
+            result,
+            **{
+                name: rows.filter(kept).with_columns(figure.alias("ndcg@10")) for name, rows in tables.items()
+            },
+        )
+
+    results = [scored(whole, 0.5 * sampled), scored(sample, pl.lit(0.4), sampled)]
+    sample.summary["metrics"]["top_k"]["test"]["cases"] = 9
+    first, second = table(made, results, "Results over the whole catalogue")
+    assert float(first["Test nDCG@10"]) < float(second["Test nDCG@10"]) and second["Δ nDCG@10"] == "-10.00"
+    assert "best on validation" in first["Remark"] and "a sample of 9 cases" in second["Remark"]
+    assert table(made, results, "Among drawn negatives")[0]["Ranked"] == "among 7 drawn negatives"
 
 
 def test_the_papers_figures_stand_only_beside_the_papers_experiments(workspace):

@@ -50,7 +50,7 @@ def ablate(
                 if result := runner.finished(cell):
                     results[cell.label] = result
                 else:
-                    estimate.add(resolve(cell.params), runner.ingest(cell))
+                    estimate.add(resolve(cell.params, workspace.root), runner.ingest(cell))
                     waiting.append(cell)
             except OnceError as error:
                 fail(cell, error)

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import polars as pl
+
 from once.experiments.grids import Grid
 from once.experiments.runner import Result
 from once.experiments.statistics import Difference, Estimate, holm, over_seeds, paired
-from once.report.evaluations import Evaluation, main_evaluation
+from once.report.evaluations import Evaluation, is_log, main_evaluation
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,18 @@ def _against(result: Result, baseline: Result | None) -> Comparison:
         remark = "baseline"
     elif baseline.summary["test_set"] != result.summary["test_set"]:
         remark = "another test set"
-    elif difference := paired(result.cases, baseline.cases, evaluation.key):
+    elif difference := _difference(result, baseline, evaluation.key):
         remark = "one seed" if difference.p is None else ""
     else:
         remark = "one user"
     estimates = {metric: over_seeds(result.cases, metric) for metric in evaluation.metrics}
     return Comparison(result, evaluation, estimates, difference, remark)
+
+
+def _difference(result: Result, baseline: Result, metric: str) -> Difference | None:
+    tables = [result.cases, baseline.cases]
+    ours, theirs = _shared_cases(tables) if is_log(result.summary) else tables
+    return paired(ours, theirs, metric)
 
 
 def _correct_p_values(rows: Sequence[Comparison]) -> list[Comparison]:
@@ -71,14 +79,25 @@ def _correct_p_values(rows: Sequence[Comparison]) -> list[Comparison]:
 
 
 def _mark_best(grid: Grid, rows: Sequence[Comparison]) -> list[Comparison]:
-    """The best of each group, among cells whose held-out data is the same. The first wins a tie."""
+    """Mark the best of each group, among cells whose held-out data is the same. The first wins a tie."""
     rivals = defaultdict(list)
     for row in rows:
-        held_out = row.result.summary["test_set"], row.evaluation.validation[row.evaluation.unit]
+        summary = row.result.summary
+        held_out = summary["test_set"], summary["metrics"]["validation"]["impressions"]
         rivals[grid.group(row.result.cell), held_out].append(row)
-    best = {
-        max(some, key=lambda row: row.validation).result.cell.label
-        for some in rivals.values()
-        if len(some) > 1
-    }
+    best = {_best(some).result.cell.label for some in rivals.values() if len(some) > 1}
     return [replace(row, best=row.result.cell.label in best) for row in rows]
+
+
+def _best(rivals: Sequence[Comparison]) -> Comparison:
+    tables = [row.result.validation_cases for row in rivals if row.result.validation_cases is not None]
+    if not tables:
+        return max(rivals, key=lambda row: row.validation)
+    figures = [over_seeds(table, rivals[0].evaluation.key).mean for table in _shared_cases(tables)]
+    return rivals[figures.index(max(figures))]
+
+
+def _shared_cases(tables: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Each table's rows for the cases of a log that all of them hold. Some models rank only a sample."""
+    shared = set.intersection(*(set(table["case_id"]) for table in tables))
+    return [table.filter(pl.col("case_id").is_in(list(shared))) for table in tables]

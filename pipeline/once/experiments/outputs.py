@@ -12,7 +12,7 @@ from once.experiments.comparison import compare
 from once.experiments.grids import Grid
 from once.experiments.runner import Result
 from once.experiments.tables import Table, best_cells, make_tables, records
-from once.report.evaluations import main_evaluation
+from once.report.evaluations import stopping_curve
 from once.report.render import render
 from once.runtime import text_tables
 from once.storage.disk import write_text
@@ -77,8 +77,8 @@ def _curves(grid: Grid, results: Sequence[Result]) -> dict[str, dict[str, Curves
     """Each cell's mean validation curve, by metric and then by group."""
     curves: dict[str, dict[str, Curves]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
-        evaluation = main_evaluation(result.summary)
-        seeds = list(result.summary["curves"][evaluation.curve].values())
+        metric, by_seed = stopping_curve(result.summary)
+        seeds = list(by_seed.values())
         mean = {epoch: fmean(seed[epoch] for seed in seeds) for epoch in min(seeds, key=len)}
-        curves[evaluation.name][grid.group(result.cell) or "All cells"][result.cell.label] = mean
+        curves[metric][grid.group(result.cell) or "All cells"][result.cell.label] = mean
     return curves

@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,7 @@ class Result:
     impressions: pl.DataFrame  # each seed's metrics for each test impression
     cases: pl.DataFrame  # what cells are compared on: the same, or for a log each test case's top-k metrics
     seconds: dict[str, float | None]  # by stage
+    validation_cases: pl.DataFrame | None = None  # for a log, each validation case's top-k metrics
 
 
 class ExperimentRunner:
@@ -63,16 +64,8 @@ class ExperimentRunner:
         refs = git_line("for-each-ref", "--format=%(objectname) %(refname:lstrip=-1)", pattern, folder=root)
         for commit, name in map(str.split, refs.splitlines()):
             lock = git("show", f"{commit}:./dvc.lock", folder=root)
-            try:
-                summary = json.load(self._open(lock, "report", "summary.json"))
-                cases = impressions = pl.read_parquet(self._open(lock, "evaluate", "impressions.parquet"))
-                if is_log(summary):
-                    cases = pl.read_parquet(self._open(lock, "evaluate", "ranks.parquet")).filter(
-                        split="test"
-                    )
-            except FileNotFoundError:
-                continue
-            return Result(cell, name, summary, impressions, cases, timings.recall(keys))
+            with suppress(FileNotFoundError):
+                return self._read_result(cell, name, lock, timings.recall(keys))
         return None
 
     def ingest(self, cell: Cell) -> Path:
@@ -101,7 +94,7 @@ class ExperimentRunner:
         self._clone.remove()
 
     def _keys(self, cell: Cell) -> StageKeys:
-        return plan_files(resolve(cell.params))
+        return plan_files(resolve(cell.params, self._workspace.root), self._workspace.root)
 
     def _repro(self, cell: Cell, keys: StageKeys, *stages: str) -> None:
         root = self._workspace.root
@@ -113,6 +106,15 @@ class ExperimentRunner:
         write_text(clone.params, yaml.safe_dump(cell.params, sort_keys=False, allow_unicode=True))
         if dvc("repro", *stages, folder=clone.root, **self._variables).returncode:
             raise OnceError("A stage failed. Its message is above.")
+
+    def _read_result(self, cell: Cell, name: str, lock: bytes, seconds: dict[str, float | None]) -> Result:
+        summary = json.load(self._open(lock, "report", "summary.json"))
+        impressions = pl.read_parquet(self._open(lock, "evaluate", "impressions.parquet"))
+        if not is_log(summary):
+            return Result(cell, name, summary, impressions, impressions, seconds)
+        ranks = pl.read_parquet(self._open(lock, "evaluate", "ranks.parquet"))
+        test, validation = (ranks.filter(split=split) for split in ("test", "validation"))
+        return Result(cell, name, summary, impressions, test, seconds, validation)
 
     def _open(self, lock: bytes, stage: str, name: str) -> io.BytesIO:
         """A file of a stage's folder, as this dvc.lock records it."""

@@ -10,7 +10,14 @@ from once.experiments.comparison import Comparison, compare
 from once.experiments.grids import Grid
 from once.experiments.published import published
 from once.experiments.statistics import Difference, Estimate, over_seeds
-from once.report.evaluations import BASELINES, GROUPS, IMPRESSION_METRICS, is_log, short_list_evaluation
+from once.report.evaluations import (
+    BASELINES,
+    GROUPS,
+    IMPRESSION_METRICS,
+    is_log,
+    is_sampled,
+    short_list_evaluation,
+)
 from once.report.render import percent
 from once.storage.hashing import digest
 
@@ -23,6 +30,10 @@ TESTED = (
     "p is corrected by Holm's method for all the cells together."
 )
 UNTESTED = "One seed cannot tell an effect from luck, so it gives no p-value: add seeds=0,1,2."
+SAMPLED = (
+    "A model that scores one pair at a time ranks the catalogue for only a sample of the cases. "
+    "Δ and the best cell are then worked out on the cases that the cells share."
+)
 
 Rows = Sequence[Comparison]
 Record = dict[str, str | float | None]
@@ -110,6 +121,8 @@ def _results(grid: Grid, rows: Rows, failed: Sequence[str]) -> Table:
         notes.append(TESTED)
     if any(row.difference and row.difference.p is None for row in rows):
         notes.append(UNTESTED)
+    if any(is_sampled(row.result.summary) for row in rows):
+        notes.append(SAMPLED)
 
     header, cells = _test_columns(rows)
     body = [
@@ -132,6 +145,8 @@ def _remarks(row: Comparison) -> Iterator[str]:
         yield "best on validation"
     if row.remark:
         yield row.remark
+    if is_sampled(row.result.summary):
+        yield f"a sample of {row.evaluation.test['cases']:,} cases"
     if unbeaten := row.evaluation.unbeaten:
         yield f"does not beat {', '.join(BASELINES[key] for key in unbeaten)}"
 
@@ -220,11 +235,7 @@ def _gains(rows: Rows) -> Table:
             name = "+".join(augment["tasks"])
             if {"cg", "up_cg"} & set(augment["tasks"]):
                 name += f" ({augment['generated']} items)"
-            kind = (
-                "matching"
-                if summary["settings"]["model"]["interaction"] in ("dot", "target_aware")
-                else "ranking"
-            )
+            kind = "ranking" if summary["pointwise"] else "matching"
             gains[name, kind, _usd(row)].append(100 * (row.test.mean - twin.test.mean))
     body = []
     for (name, kind, usd), each in gains.items():

@@ -43,7 +43,6 @@ class Evaluation:
     scope: str  # what a target was ranked against, such as "over the whole catalogue"
     metrics: Mapping[str, str]  # each key's label; the first is the one that models are chosen by
     unit: str  # the key that counts what was evaluated
-    curve: str  # the first metric's validation curve in summary.json
     figures: Mapping[str, Any]
 
     @property
@@ -111,15 +110,29 @@ def is_log(summary: Mapping[str, Any]) -> bool:
     return "top_k" in summary["metrics"]
 
 
+def is_sampled(summary: Mapping[str, Any]) -> bool:
+    """Whether the top-k figures are of only some of the test cases, as for a model that is slow to rank."""
+    metrics = summary["metrics"]
+    return is_log(summary) and metrics["top_k"]["test"]["cases"] < metrics["test"]["impressions"]
+
+
+def stopping_curve(summary: Mapping[str, Any]) -> tuple[str, dict[str, dict[str, float]]]:
+    """The name of the validation metric that chose each seed's epoch, and its values by seed and epoch."""
+    if not is_log(summary):
+        return "AUC", summary["curves"]["validation_auc"]
+    evaluation = main_evaluation(summary) if summary["matches"] else short_list_evaluation(summary)
+    return f"nDCG@10 {evaluation.scope}", summary["curves"]["validation_ndcg"]
+
+
 def main_evaluation(summary: Mapping[str, Any]) -> Evaluation:
     """What a run is judged by: top-k metrics for a log, and AUC for impressions."""
     if not is_log(summary):
         return short_list_evaluation(summary)
     figures = summary["metrics"]["top_k"]
-    return Evaluation("over the whole catalogue", TOP_K_METRICS, "cases", "validation_ndcg", figures)
+    return Evaluation("over the whole catalogue", TOP_K_METRICS, "cases", figures)
 
 
 def short_list_evaluation(summary: Mapping[str, Any]) -> Evaluation:
     """How a run orders short lists: the items that were shown, or for a log a target and drawn negatives."""
     scope = f"among {summary['settings']['dataset']['negatives']} drawn negatives" if is_log(summary) else ""
-    return Evaluation(scope, IMPRESSION_METRICS, "impressions", "validation_auc", summary["metrics"])
+    return Evaluation(scope, IMPRESSION_METRICS, "impressions", summary["metrics"])

@@ -29,6 +29,8 @@ def render(page: str, **values: object) -> str:
         "line_chart": line_chart,
         "numeric_columns": numeric_columns,
         "is_log": evaluations.is_log,
+        "is_sampled": evaluations.is_sampled,
+        "stopping_curve": evaluations.stopping_curve,
         "main_evaluation": evaluations.main_evaluation,
         "short_list_evaluation": evaluations.short_list_evaluation,
         "BASELINES": evaluations.BASELINES,

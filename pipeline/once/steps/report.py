@@ -30,6 +30,7 @@ def report(workspace: Workspace) -> None:
     summary = {
         "settings": settings | manifest.learner.model_dump(mode="json"),
         "pointwise": recommender.interaction.pointwise,
+        "matches": recommender.matches,
         "statistics": read_json(workspace.data / "ingest/statistics.json"),
         "metrics": evaluated["metrics"],
         "test_set": evaluated["test_set"],

@@ -1,5 +1,6 @@
 title: "What each ingredient of the best recipe adds"
 paper: false
+note: On a log the best recipe has no prefixes, so the row without them repeats it.
 axes:
   variant:
     best: {recipe: best}
