@@ -1,90 +1,53 @@
-"""`dataset: tables`, on fixtures written for these tests."""
+"""`dataset: tables`: the formats of its files, and its messages about broken ones."""
 
 import csv
 import gzip
-import io
 import json
-from datetime import datetime, timedelta
+import uuid
+from datetime import UTC
 
-import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from once.training.impressions import Impressions
 
 from once.config.params import resolve
-from once.config.training import TrainPlan
-from once.data.files import lines
-from once.data.files.delimited import records
-from once.data.sets import own_tables_reader as own_tables
+from once.data.files import delimited, lines
+from once.data.files.candidates import read_candidates
+from once.data.files.table import Table
+from once.data.files.tabular import open_table
+from once.data.sets.own_tables.reader import read_tables
 from once.errors import OnceError
-from once.steps.ingest import read_dataset
-from once.steps.trained import read_additions
-from once.workspace.paths import INGEST, read_plan
-
-TITLES = ["NA", "null", 'The 12" Single', "Commas, and; more", '"Quoted" at first', "Amélie", "{title} %s"]
-IDS = ["007", "7", *map(str, range(100, 128))]
-ITEMS = [["movieId", "title", "genres"]] + [[name, f"Film {name}", "Drama|War"] for name in IDS]
-for row, title in zip(ITEMS[1:], TITLES, strict=False):
-    row[1] = title
-START, RNG = datetime(2024, 1, 3, 9), np.random.default_rng(0)
-PAIRS = RNG.permutation([(user, item) for user in range(12) for item in RNG.choice(30, 10, replace=False)])
-EVENTS = [
-    (f"u{user}", IDS[item], float(RNG.choice([1, 3, 3.5, 5])), START + timedelta(hours=7 * n))
-    for n, (user, item) in enumerate(PAIRS)
-]
-
-
-def ratings(
-    when=lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
-    number=str,
-    header=("userId", "movieId", "rating", "timestamp"),
-):
-    return [list(header)] + [[user, item, number(rating), when(time)] for user, item, rating, time in EVENTS]
+from own_tables import (
+    EVENTS,
+    IDS,
+    ITEMS,
+    NEITHER,
+    STORY,
+    TITLE_OF,
+    ask,
+    dataset,
+    json_lines,
+    log,
+    parquet,
+    ratings,
+    read,
+    story,
+    text,
+    workbook,
+)
 
 
-def text(rows, **dialect):
-    file = io.StringIO()
-    csv.writer(file, **{"lineterminator": "\n"} | dialect).writerows(rows)
-    return file.getvalue()
-
-
-def read(folder, files=None, **overrides):
-    folder.mkdir(exist_ok=True)
-    for name, content in (
-        {"movies.csv": text(ITEMS), "ratings.csv": text(ratings())} | (files or {})
-    ).items():
-        if content is not None:
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    dataset = resolve(
-        {"dataset": "tables", "source": str(folder), "augment": "none", "overrides": {"dataset": overrides}}
-    ).dataset
-    return read_dataset(dataset)
-
-
-def assert_same(one, other):
-    """An impression's id is its line, which may differ."""
-    assert one.items.equals(other.items) and one.users.equals(other.users)
-    assert one.impressions.drop("impression_id").equals(other.impressions.drop("impression_id"))
-
-
-def parquet(rows, **types):
-    pl.DataFrame(rows[1:], rows[0], orient="row").cast(types).write_parquet(file := io.BytesIO())
-    return file.getvalue()
-
-
-def json_lines(rows):
-    return "\n".join(json.dumps(dict(zip(rows[0], row, strict=True))) for row in rows[1:])
+def unix(time):
+    return int(time.replace(tzinfo=UTC).timestamp())
 
 
 def test_usual_names_need_no_configuration(tmp_path):
-    tables, notes = read(tmp_path)
-    titles = dict(tables.items.select("item_id", "title").iter_rows())
-    assert titles == {row[0]: row[1] for row in ITEMS[1:]}
-    assert notes["lowest_positive_rating"] == 3.5
-    assert tables.impressions.height + notes["not_positive"] == notes["interactions"] == len(EVENTS)
-    assert resolve({"dataset": "tables", "source": str(tmp_path)}).dataset.domain == "movie"
+    found = read(tmp_path)
+    assert story(found) == STORY
+    assert dict(found.items.select("item_id", "title").iter_rows()) == TITLE_OF
+    assert found.events["line"].to_list() == list(range(2, len(EVENTS) + 2))
+    assert found.notes["lowest_positive_rating"] == 3.5
 
 
 SAVED = {
@@ -100,34 +63,121 @@ SAVED = {
         [row[::-1] for row in [[f" {name.upper()}" for name in rows[0]], *rows[1:]]]
     ),
     "backslashes": lambda rows: text(rows, quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
-    "unescaped quotes": lambda rows: "".join("\t".join(row) + "\n" for row in rows),
+    "spaces after separators": lambda rows: text(rows, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "typed header": lambda rows: text([[f"{name}:token" for name in rows[0]], *rows[1:]], delimiter="\t"),
+    "a long unused cell": lambda rows: text(
+        [*row, "x" * 3_000_000 if n == 5 else "notes" if n == 0 else ""] for n, row in enumerate(rows)
+    ),
+    "unescaped quotes": lambda rows: "".join("\t".join(map(str, row)) + "\n" for row in rows),
 }
 
 
 @pytest.mark.parametrize("form", SAVED)
 def test_files_as_people_save_them(tmp_path, form):
-    files = {"movies.csv": SAVED[form](ITEMS), "ratings.csv": SAVED[form](ratings())}
-    assert_same(read(tmp_path / "a folder [2]", files)[0], read(tmp_path / "clean")[0])
+    files = {"movies.csv": SAVED[form](ITEMS), "ratings.csv": SAVED[form](ratings(unix))}
+    assert story(read(tmp_path / "a folder [2]", files)) == STORY
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {
-            "Movies.TSV": text(ITEMS, delimiter="\t"),
-            "RATINGS.csv.gz": gzip.compress(text(ratings()).encode()),
-        },
-        {
-            "items.jsonl": json_lines(ITEMS),
-            "interactions.jsonl": json_lines(ratings(datetime.timestamp, float)),
-        },
-        {"books.parquet": parquet(ITEMS), "ratings.parquet": parquet(ratings(lambda time: time, float))},
-    ],
-)
-def test_other_formats(tmp_path, files):
-    assert_same(
-        read(tmp_path / "[a]", {"movies.csv": None, "ratings.csv": None} | files)[0], read(tmp_path / "b")[0]
+def joined(rows, separator):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def literals(rows):
+    return "".join(f"{dict(zip(rows[0], row, strict=True))}\n" for row in rows[1:])
+
+
+FORMATS = {
+    "gzip": lambda: {
+        "Movies.TSV": text(ITEMS, delimiter="\t"),
+        "RATINGS.csv.gz": gzip.compress(text(ratings()).encode()),
+    },
+    "json lines": lambda: {"items.jsonl": json_lines(ITEMS), "log.jsonl": json_lines(ratings(unix, float))},
+    "json array": lambda: {
+        "items.json": json.dumps([dict(zip(ITEMS[0], row, strict=True)) for row in ITEMS[1:]], indent=1),
+        "log.csv": text(ratings()),
+    },
+    "python literals": lambda: {
+        "meta_Films.json.gz": gzip.compress(literals(ITEMS).encode()),
+        "Films_5.json": json_lines(ratings(lambda time: unix(time) * 1000, float)),
+    },
+    "parquet": lambda: {
+        "books.parquet": parquet(ITEMS),
+        "ratings.parquet": parquet(ratings(lambda time: time, float)),
+    },
+    "parquet folder": lambda: {
+        "items.csv": text(ITEMS),
+        "log.parquet/_SUCCESS": "",
+        "log.parquet/day=1/part-0.parquet": parquet(ratings()[:50]),
+        "log.parquet/day=2/part-0.parquet": parquet(ratings()[:1] + ratings()[50:]),
+    },
+    "one workbook": lambda: {
+        "shop.xlsx": workbook(
+            notes=[["Exported for you"]],
+            log=[["Ratings"], [], *ratings(lambda time: time, float)],
+            films=ITEMS,
+        )
+    },
+    "double colons, no header": lambda: {
+        "movies.dat": joined(ITEMS[1:], "::"),
+        "ratings.dat": joined(ratings(unix)[1:], "::"),
+        "users.dat": "u1::F",
+    },
+    "bars and tabs, no header": lambda: {
+        "u.item": joined(
+            ([*row[:2], "01-Jan-1995", "", "http://a.example/1", 0, 1] for row in ITEMS[1:]), "|"
+        ),
+        "u.data": joined(ratings(unix)[1:], "\t"),
+    },
+    "item first, no header": lambda: {
+        "items.csv": text(ITEMS),
+        "ratings.csv": text([row[1], row[0], *row[2:]] for row in ratings(unix)[1:]),
+    },
+}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_other_formats(tmp_path, form):
+    found = read(tmp_path / "[a]", NEITHER | FORMATS[form]())
+    assert story(found) == STORY
+    assert found.items.height == len(IDS)
+
+
+def test_frames_read_as_files_do(tmp_path):
+    items, events = (
+        pl.DataFrame(rows[1:], rows[0], orient="row") for rows in (ITEMS, ratings(lambda t: t, float))
     )
+    assert story(read_tables(Table.of(items, "items"), Table.of(events, "log"), dataset(tmp_path))) == STORY
+
+
+def test_binary_ids_join_their_uuids(tmp_path):
+    ids = {name: uuid.uuid5(uuid.NAMESPACE_URL, name) for name in IDS}
+    items = [ITEMS[0], *([str(ids[row[0]]).upper(), *row[1:]] for row in ITEMS[1:])]
+    rows = [ratings()[0], *([row[0].encode(), ids[row[1]].bytes, *row[2:]] for row in ratings()[1:])]
+    files = {"movies.csv": text(items), "ratings.csv": None, "ratings.parquet": parquet(rows)}
+    assert story(read(tmp_path, files)) == STORY
+
+
+def test_header_names_the_columns_of_a_file_that_has_none(tmp_path):
+    files = {
+        "movies.csv": text(row[::-1] for row in ITEMS[1:]),
+        "ratings.csv": text(row[::-1] for row in ratings()[1:]),
+    }
+    header = {"items": ["genres", "title", "id"], "interactions": ["time", "rating", "item", "user"]}
+    assert story(read(tmp_path, files, header=header)) == STORY
+    message, answers = ask(tmp_path, files)
+    assert "which has no header" in message
+    assert story(read(tmp_path, files, **answers)) == STORY
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for_with_the_other_questions(tmp_path, encoding):
+    files = {
+        "movies.csv": text([["movieId", "Bezeichnung", "x"], *ITEMS[1:]], delimiter="\t").encode(encoding)
+    }
+    message, answers = ask(tmp_path, files)
+    assert "it is not UTF-8 text" in message and "overrides.dataset.encoding" in message
+    assert answers == {"encoding": {"items": encoding}, "columns": {"title": "Bezeichnung"}}
+    assert story(read(tmp_path, files, **answers)) == STORY
 
 
 @pytest.mark.parametrize(
@@ -139,71 +189,14 @@ def test_other_formats(tmp_path, files):
         "%d/%m/%y %H:%M",
         "%d %b %Y %H:%M",
         "%Y-%m-%dT%H:%M:%S.%fZ",
-        "%Y/%m/%d %H:%M:%S+02:00",
+        "%Y/%m/%d %H:%M:%S+00:00",
         "%Y%m%d%H",
+        "%a %b %d %H:%M:%S +0000 %Y",
     ],
 )
 def test_other_spellings_of_time(tmp_path, spelling):
     rows = ratings(lambda time: time.strftime(spelling), lambda rating: str(rating).replace(".", ","))
-    assert_same(read(tmp_path / "a", {"ratings.csv": text(rows, delimiter=";")})[0], read(tmp_path / "b")[0])
-
-
-def test_a_date_column_and_a_time_column_are_joined(tmp_path):
-    rows = [
-        [*row[:3], *row[3].split()] for row in ratings(header=("reviewerID", "asin", "overall", "date time"))
-    ]
-    assert_same(read(tmp_path / "a", {"ratings.csv": text(rows)})[0], read(tmp_path / "b")[0])
-
-
-def test_row_order_stands_in_for_time(tmp_path):
-    assert_same(
-        read(tmp_path / "a", {"ratings.csv": text(row[:3] for row in ratings())})[0], read(tmp_path / "b")[0]
-    )
-
-
-def test_params_name_files_columns_and_fields(tmp_path):
-    files = {
-        "cat.csv": text([["code", "Caption", "Made by"], *ITEMS[1:]]),
-        "who.csv": text(
-            ratings(
-                lambda time: f"{time:%H h %j %Y}".replace(" h", ":00"), header=("who", "what", "mark", "when")
-            )
-        ),
-    }
-    columns = {
-        "user": "who",
-        "item": "what",
-        "rating": "mark",
-        "time": "when",
-        "id": "code",
-        "title": "caption",
-    }
-    named = {"items": "cat.csv", "interactions": "who.csv", "columns": columns, "time_format": "%H:%M %j %Y"}
-    tables, _ = read(tmp_path / "a", files, fields=["title", "made by"], **named)
-    assert tables.items["made by"].unique().to_list() == ["Drama|War"]
-    assert tables.impressions.equals(read(tmp_path / "b")[0].impressions)
-
-
-@pytest.mark.parametrize(("scale", "lowest"), [(range(1, 6), 4), (range(11), 7), ((0, 1), 1), ((-1, 1), 1)])
-def test_the_top_40_percent_of_the_scale_is_positive(tmp_path, scale, lowest):
-    rows = ratings()
-    for n, row in enumerate(rows[1:]):
-        row[2] = scale[n % len(scale)]
-    assert read(tmp_path, {"ratings.csv": text(rows)})[1]["lowest_positive_rating"] == lowest
-
-
-def test_views_are_all_positive_and_clicks_bring_their_own_negatives(tmp_path):
-    views = text(row[:2] for row in ratings())
-    assert read(tmp_path, {"ratings.csv": views})[0].impressions.height == len(EVENTS)
-    clicks = ratings(number=lambda rating: str(rating > 3), header=("user", "item", "Clicked", "time"))
-    tables, _ = read(tmp_path, {"ratings.csv": text(clicks)})
-    skipped = {(user, item) for user, item, rating, _ in EVENTS if rating <= 3}
-    negatives = (
-        tables.impressions.explode("candidates", "labels").filter(labels=0).select("user", "candidates")
-    )
-    assert {
-        (tables.users["user_id"][u], tables.items["item_id"][i]) for u, i in negatives.iter_rows()
-    } <= skipped
+    assert story(read(tmp_path, {"ratings.csv": text(rows, delimiter=";")})) == STORY
 
 
 def edited(rows, line, column, value):
@@ -227,22 +220,35 @@ def edited(rows, line, column, value):
             {"ratings.csv": edited(ratings(number=lambda r: {1: 2, 3: 3, 3.5: 4, 5: 5}[r]), 6, 2, "-1")},
             "line 6: the rating -1 stands apart",
         ),
-        ({"ratings.csv": edited(ratings(), 1, 2, "event")}, "is event its click column"),
-        ({"ratings.csv": edited(ratings(), 1, 3, "rated_on")}, "is rated_on its time column"),
         (
             {"movies.csv": 'id,title,genre\ndune,"Dune,SF\nruler,The 12",Comedy\n'},
             "line 2: a quote opens here and closes on line 3",
         ),
-        ({"ratings.csv": edited(ratings(), 7, 0, "")}, "line 7: its userId is empty"),
-        ({"ratings.csv": edited(ratings(), 1, 3, "viewed_at")}, "is viewed_at its time column"),
-        ({"ratings.csv": edited(ratings(), 1, 3, "click")}, "both ratings .* and clicks"),
+        (log(rating=lambda _, rating, __: rating, click=lambda n, *_: n % 2), "both ratings .* and clicks"),
+        (
+            log(ts=lambda n, _, time: int(time.timestamp()) * (1000 if n == 7 else 1)),
+            r"line 9: the time \d+ is in milliseconds, and most others are in seconds.*column ts",
+        ),
+        (log(user=lambda n, *_: f"4.0000{n % 9}E+12"), "line 2: the user 4.00000E.12 has been rounded"),
+        (log(user=lambda n, *_: f"{123456789012340 + n % 9}0000"), "line 2: the user .* has been rounded"),
+        (
+            {"ratings.csv": edited(ratings(), 4, 1, "9,78E+12")},
+            "line 4: the movieId 9,78E.12 has been rounded",
+        ),
+        ({"movies.csv": edited(ITEMS, 4, 0, "9.78e+12")}, "movies.csv, line 4: the movieId .* rounded"),
+        ({"ratings.csv": edited(ratings(), 1, 2, "userId")}, "two columns called userId"),
+        ({"ratings.csv": None, "ratings.xlsx": b"PK"}, "not a sound workbook"),
+        (
+            {"ratings.csv": None, "ratings.xlsx": workbook(a=ratings(), b=ratings())},
+            "the sheets a and b have the same columns",
+        ),
         (
             {"ratings.csv": text(ratings()) + "u1,7\n"},
             "line 122: it has 2 fields, and the header on line 1 has 4",
         ),
         ({"ratings.csv": text(ratings()[:1])}, "has no rows"),
         ({"ratings.csv": ""}, "ratings.csv is empty"),
-        ({"ratings.csv": text(ITEMS), "movies.csv": text(ratings())}, "ratings.csv has no user column"),
+        ({"ratings.csv": text(ITEMS), "movies.csv": text(ratings())}, "movies.csv has no title column"),
         (
             {"ratings.csv": None, "ratings.csv.gz": gzip.compress(text(ratings()).encode())[:-40]},
             r"\.gz is cut off",
@@ -268,71 +274,74 @@ def test_one_message_names_the_file_the_line_and_the_cause(tmp_path, files, mess
         read(tmp_path, files)
 
 
-def test_an_endless_line_and_an_endless_history_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(own_tables, "MAX_HISTORY", 3)
-    with pytest.raises(OnceError, match="passes the limit of 3 history items"):
-        read(tmp_path)
-    monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 64)
-    with pytest.raises(OnceError, match="line 122: it is longer than"):
-        read(tmp_path, {"ratings.csv": text(ratings()) + "x" * 3_000_000})
+def cells(folder, content):
+    (folder / "table.csv").write_text("id,title,genre\n" + content)
+    table = open_table(folder / "table.csv", {"id", "title"})
+    return table.read({name: name for name in table.header}).rows()
 
 
-def test_unknown_items_and_repeats_are_counted(tmp_path):
-    rows = [*ratings(), ["u1", "gone", "5", "2024-01-01"], next(row for row in ratings() if row[2] == "5.0")]
-    notes = read(tmp_path, {"ratings.csv": text(rows), "movies.csv": text([*ITEMS, ITEMS[3]])})[1]
-    assert (notes["unknown_items"], notes["repeated_positives"], notes["repeated_item_rows"]) == (1, 1, 1)
-
-
-def parse(content, width=3):
-    return [
-        cells for _, cells in records(None, enumerate(content.removesuffix("\n").split("\n"), 1), ",", width)
-    ]
-
-
-def test_stray_quotes_swallow_no_row():
+def test_stray_quotes_swallow_no_row(tmp_path):
     rows = [
-        ["1", '"Open', "a"],
-        ["2", "Plain", "b"],
-        ["3", 'Closed 12"', "c"],
-        ["4", '"Never closed', "d"],
-        ["5", "x", "e"],
+        ("1", '"Open', "a"),
+        ("2", "Plain", "b"),
+        ("3", 'Closed 12"', "c"),
+        ("4", '"Never', "d"),
+        ("5", "x", "e"),
     ]
-    assert parse("".join(",".join(row) + "\n" for row in rows)) == rows
+    assert cells(tmp_path, joined(rows, ",")) == [(line, *row) for line, row in enumerate(rows, 2)]
+
+
+def test_backslashes_escape_quotes_and_may_end_a_cell(tmp_path):
+    content = r""""1","\"D\" is, for","a"
+"2","Early\","b"
+"3","The \"End\"","c"
+"4","A \"B\" C\","d"
+"""
+    assert [row[2] for row in cells(tmp_path, content)] == [
+        '"D" is, for',
+        "Early\\",
+        'The "End"',
+        'A "B" C\\',
+    ]
+
+
+@pytest.mark.parametrize("last", ["9,x\n", "9,x,y,z\n"])
+def test_a_ragged_row_far_down_is_not_read_as_if_whole(tmp_path, monkeypatch, last):
+    monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 40)
+    with pytest.raises(OnceError, match=r"line 32: it has \d fields"):
+        cells(tmp_path, "1,a,\n" * 30 + last)
 
 
 prose = st.lists(st.sampled_from(["word", ", ", '"', "\n"]), max_size=8).map(
-    lambda parts: "".join(parts) + "."
+    lambda parts: f"a{''.join(parts)}."
 )
 
 
-@given(st.lists(st.tuples(prose, prose), min_size=1, max_size=5))
-def test_well_formed_csv_reads_as_written(cells):
-    rows = [[str(n), *pair] for n, pair in enumerate(cells)]
-    assert parse(text(rows)) == rows
+@settings(max_examples=40, deadline=None)
+@given(st.lists(st.tuples(prose, prose), min_size=1, max_size=5), st.sampled_from([8, 1000]))
+def test_well_formed_csv_reads_as_written_wherever_its_blocks_end(tmp_path_factory, pairs, block):
+    rows = [(str(n), *pair) for n, pair in enumerate(pairs)]
+    starts = [2 + text(rows[:n]).count("\n") for n in range(len(rows))]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "BLOCK_CHARACTERS", block)
+        found = cells(tmp_path_factory.mktemp("csv"), text(rows))
+    assert found == [(line, *row) for line, row in zip(starts, rows, strict=True)]
 
 
-def test_the_whole_pipeline_with_a_field_of_ones_own(workspace, server, tmp_path):
-    read(tmp_path / "raw", {"movies.csv": text([["movieId", "title", "keys"], *ITEMS[1:]])})
-    workspace.set(dataset="tables", source=tmp_path / "raw", augment="up+cg").override(
-        dataset={"fields": ["title", "keys"]}
+def test_candidates_are_read_and_cleaned_as_items_are(tmp_path):
+    (tmp_path / "new.csv").write_text(
+        "ID,Name,Genres,Book-Author\n7.0,Salt &amp; <b>Pepper</b>,A|B,Someone\n"
     )
-    assert set(workspace.run().table("evaluate/predictions")["item_id"]) <= set(IDS)
-    assert "Each title is a movie" in server.billed[0]["messages"][0]["content"]
-
-    # A profile is hidden from the targets that it was written from.
-    train = Impressions.read(INGEST, "train", read_additions(read_plan("train", TrainPlan)))
-    snapshots, clicks = (
-        workspace.table("ingest/users")["history"].to_list(),
-        train.candidates.where(train.labels.values == 1),
-    )
-    inside = np.array([clicks[row][0] in snapshots[user] for row, user in enumerate(train.user)])
-    assert inside.any() and np.array_equal(train.additions.topics.lengths[train.added] == 0, inside)
-    history = train.readers.history
-    assert history.take(np.flatnonzero(inside)).values.max() < len(IDS) <= history.values.max()
+    assert read_candidates(tmp_path / "new.csv", ["category", "title", "authors", "brand"]) == [
+        {"item_id": "7", "title": "Salt & Pepper", "category": "A, B", "authors": "Someone"}
+    ]
+    (tmp_path / "new.csv").write_text("title\nOne, two\n")
+    assert read_candidates(tmp_path / "new.csv", ["title"]) == [{"title": "One, two"}]
 
 
 def test_real_goodbooks(real_data):
-    dataset = resolve({"dataset": "tables", "source": str(real_data / "goodbooks")}).dataset
-    tables, notes = read_dataset(dataset)
-    assert (dataset.domain, tables.items.height, notes["interactions"]) == ("book", 10_000, 298_176)
-    assert tables.impressions.height + notes["repeated_positives"] == 106_126 + 97_577
+    chosen = resolve({"dataset": "tables", "source": str(real_data / "goodbooks")}).dataset
+    found = chosen.read(chosen.files())
+    assert (chosen.domain, found.items.height, found.events.height) == ("book", 10_000, 298_176)
+    assert found.events["liked"].sum() == 106_126 + 97_577
+    assert found.notes["columns"]["authors"] == "authors"

@@ -98,6 +98,10 @@ class Dataset(Section):
         """
         return ["category", "title"]
 
+    def token_limits(self, names: list[str]) -> dict[str, int]:
+        """Each of these fields with the number of its tokens that are read unless `fields` says otherwise."""
+        return with_default_limits(names)
+
     def published_statistics(self) -> dict[str, float]:
         """This data set's column of the paper's Table 1, if it has one."""
         return {}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from once.config.base import Count, Natural, Section, Text
-from once.config.datasets import Dataset, with_default_limits
+from once.config.datasets import Dataset
 from once.config.learner import Kind, Learner, Model, Recipe
 from once.config.llm import LLM
 
@@ -100,7 +100,7 @@ class Settings(Section):
         names = list(self.dataset.default_fields())
         if "cs" in self.augment.tasks:
             names.append(self.summary_field)
-        return self.dataset.fields or with_default_limits(names)
+        return self.dataset.fields or self.dataset.token_limits(names)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

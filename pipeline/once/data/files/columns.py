@@ -1,90 +1,141 @@
-"""Which of a table's columns plays which role."""
+"""A table's columns: the usual names of each role, and what a column's values look like."""
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
-from once.data.files.tabular import Table, plain_name
-from once.errors import OnceError
+import numpy as np
+import polars as pl
 
-ITEM = "itemid movieid bookid newsid articleid productid gameid songid trackid parentasin asin isbn item iid"
+from once.data.files.table import Table, plain_name
+from once.data.files.text import clean_text
+from once.data.files.times import recognise_times
+from once.data.files.values import as_numbers, as_text
+
+ITEM = (
+    "itemid movieid bookid newsid articleid productid gameid songid trackid parentasin asin isbn item iid "
+    "appid contentid artistid albumid videoid animeid recipeid businessid courseid sku stockcode"
+)
 # Each role's usual names, the likeliest first.
 USUAL = {
     role: names.split()
     for role, names in {
-        "user": "userid user uid customerid readerid reviewerid visitorid memberid",
+        "user": "userid user uid customerid readerid reviewerid visitorid memberid personid clientid "
+        "accountid playerid listenerid viewerid steamid username customer",
         "item": ITEM,
         "time": "timestamp datetime eventtime createdat unixtime unixreviewtime ts date time",
         "rating": "rating stars score overall bookrating userrating",
         "click": "click clicked isclick label",
         "impression": "impressionid requestid",
+        "shown": "shown articleidsinview inview shownitems itemsshown candidates slate",
         "id": f"id {ITEM}",
-        "title": "title headline name booktitle movietitle productname originaltitle",
-        "category": "category genres genre categories section",
+        "title": "title headline name booktitle movietitle productname originaltitle prodname producttitle "
+        "itemname itemtitle trackname songname appname gamename moviename artistname",
+        "category": "category genres genre categories section categorystr categoryname class maincategory "
+        "maincat productcategory producttypename productgroupname",
         "subcategory": "subcategory",
-        "abstract": "abstract summary",
-        "description": "description overview plot",
+        "abstract": "abstract summary subtitle",
+        "description": "description overview plot synopsis detaildesc productdescription shortdescription "
+        "desc features text body",
+        "brand": "brand brandname manufacturer store developer",
+        "authors": "authors author bookauthor authorname artist artists artistname director directors",
     }.items()
 }
-REQUIRED = ("user", "item", "id", "title")
-# To read on without such a column would give a wrong result in silence.
-LOOKALIKES = {
-    "time": r"time|date|day$|^when$|ed(at|on)?$",
-    "rating": r"rating|stars|score|vote|grade",
-    "click": r"click|label|like|^(event|action|interaction|behaviou?r)(type|name)?$",
-}
-WITHOUT = {"time": "row order", "rating": "no ratings", "click": "every row to be a positive"}
+LOG_ROLES = ("user", "item", "time", "rating", "click", "impression", "shown")
+TEXT_ROLES = ("title", "category", "subcategory", "abstract", "description", "brand", "authors")
+SAMPLE_ROWS = 2_000
+NEARLY_ALL = 0.9  # of a sample, since the odd broken cell must not hide what a column is
+LONGEST_ID = 150  # characters
 
 
-def known_names(chosen: Mapping[str, str | None]) -> set[str]:
-    """The names by which a table's header is recognised."""
-    return {name for names in USUAL.values() for name in names} | {
-        plain_name(name) for name in chosen.values() if name
-    }
+def known_names(roles: Iterable[str], chosen: Mapping[str, str | None]) -> set[str]:
+    """The names by which the header of a table with these roles is recognised."""
+    names = {name for role in roles for name in USUAL[role]}
+    return names | {plain_name(name) for role in roles if (name := chosen.get(role)) and name != "auto"}
 
 
-def match_columns(
-    table: Table, roles: Iterable[str], chosen: Mapping[str, str | None], like: str = ""
-) -> dict[str, str]:
-    """Each role that the table fills, with its column. The items' id is first sought as `like`."""
-    names = {plain_name(name): name for name in reversed(table.header)}
-    listing, found = ", ".join(name[:40] for name in table.header if name) or "none", {}
-    for role in roles:
-        wanted = chosen.get(role, role)  # a field of the user's own is a column of that name
-        usual = (
-            [plain_name(like)] * (role == "id") + USUAL[role]
-            if wanted == "auto"
-            else [plain_name(wanted or "")]
+def called(header: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The columns of `header` that have one of `names`, in the order of `names`."""
+    columns = {plain_name(name) or name: name for name in reversed(list(header))}
+    wanted = dict.fromkeys(plain_name(name) or name for name in names)
+    return [columns[name] for name in wanted if name in columns]
+
+
+class Column:
+    """One column's values, and what a seeded sample of them looks like."""
+
+    def __init__(self, values: pl.Series) -> None:
+        self.values = values
+        self.name = values.name
+
+    def is_called(self, pattern: str) -> bool:
+        """Whether `pattern` occurs in the name, written in lower case with a space between its words."""
+        name = re.sub(r":(token|float)(_seq)?$", "", self.name)
+        words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+        return bool(re.search(pattern, words))
+
+    @cached_property
+    def texts(self) -> pl.Series:
+        """The sample's cells as text. Columns of one table have the same rows here."""
+        if len(self.values) <= SAMPLE_ROWS:
+            return as_text(self.values)
+        rows = np.random.default_rng(0).choice(len(self.values), SAMPLE_ROWS, replace=False)
+        return as_text(self.values.gather(np.sort(rows)))
+
+    @cached_property
+    def sample(self) -> pl.Series:
+        """The sample's cells that are not empty."""
+        return self.texts.filter(self.texts != "")
+
+    @cached_property
+    def numbers(self) -> pl.Series:
+        return as_numbers(self.sample).drop_nulls()
+
+    @cached_property
+    def times(self) -> pl.Series:
+        return recognise_times(self.sample)
+
+    @property
+    def is_numeric(self) -> bool:
+        return len(self.numbers) > NEARLY_ALL * len(self.sample)
+
+    @property
+    def has_dates(self) -> bool:
+        return self.times.count() > NEARLY_ALL * len(self.sample)
+
+    @property
+    def has_id_name(self) -> bool:
+        return self.is_called(r"ids?$|^id\b|\b(key|code|no|nr|number|sku|isbn\d*|asin|ean|upc)$")
+
+    @property
+    def could_be_ids(self) -> bool:
+        """Whether the values are short, and are neither fractions nor lists."""
+        longest = self.sample.str.len_chars().quantile(NEARLY_ALL)
+        return longest is not None and longest <= LONGEST_ID and self.share(r"^\[|^-?\d+\.\d*[1-9]$") < 0.5
+
+    def share(self, pattern: str) -> float:
+        """The share of the sample's cells in which `pattern` occurs."""
+        return int(self.sample.str.contains(pattern).sum()) / max(len(self.sample), 1)
+
+    def examples(self) -> str:
+        """A few of the first values, for a message."""
+        texts = as_text(self.values.head(200))
+        values = pl.concat([texts.filter(texts != ""), self.sample]).unique(maintain_order=True).head(3)
+        shown = [" ".join(value.split()) for value in values]
+        return (
+            ", ".join(repr(value if len(value) <= 32 else value[:29] + "...") for value in shown) or "empty"
         )
-        if name := next((names[name] for name in usual if name and name in names), None):
-            found[role] = name
-        elif role in REQUIRED or wanted not in ("auto", None):
-            called = "" if wanted in ("auto", None) else f" called {wanted}"
-            raise OnceError(
-                f"{table.file} has no {role} column{called}. Its columns are: {listing}. "
-                f"If it is the right file, name the column in overrides.dataset.columns.{role}."
-            )
-    if chosen["time"] == "auto" and plain_name(found.get("time", "")) == "date" and "time" in names:
-        found["clock"] = names["time"]
-    return found
 
 
-def refuse_doubt(table: Table, found: Mapping[str, str], chosen: Mapping[str, str | None]) -> None:
-    if "rating" in found and "click" in found:
-        raise OnceError(
-            f"{table.file} has both ratings ({found['rating']}) and clicks ({found['click']}). "
-            "Set one of overrides.dataset.columns.rating and .click to null."
-        )
-    for role, pattern in LOOKALIKES.items():
-        settled = (
-            chosen[role] != "auto" or role in found or (role != "time" and {"rating", "click"} & set(found))
-        )
-        doubtful = [
-            name
-            for name in table.header
-            if name not in found.values() and re.search(pattern, plain_name(name))
-        ]
-        if doubtful and not settled:
-            raise OnceError(
-                f"{table.file}: is {doubtful[0]} its {role} column? "
-                f"Set overrides.dataset.columns.{role} to that name, or to null for {WITHOUT[role]}."
-            )
+def text_candidates(table: Table, role: str) -> list[str]:
+    """The columns whose names say that they hold an item's `role`, or for a field of one's own that name."""
+    return called(table.header, [role, *USUAL.get(role, [])])
+
+
+def best_text(columns: Iterable[Column], role: str) -> Column | None:
+    """The first column that has words for this role. Codes such as 101 do only under the role's own name."""
+    columns = list(columns)
+    for column in columns:
+        if clean_text(column.sample.head(200), role).str.contains(r"\p{L}").any():
+            return column
+    return next((column for column in columns if plain_name(column.name) == plain_name(role)), None)

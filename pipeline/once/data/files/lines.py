@@ -16,39 +16,57 @@ from once.errors import OnceError
 from once.runtime.progress import progress
 
 BLOCK_CHARACTERS = 1 << 24
-MAX_LINE, MAX_CELL = 2_000_000, 100_000  # characters
+MAX_LINE = 2_000_000  # characters
+MAX_CELL = 100_000  # bytes
 SHOWN_BYTES = 100_000_000  # a larger file gets a progress bar
+
+
+class EncodingError(OnceError):
+    """A file's bytes are not text in the encoding that it was read with."""
+
+    def __init__(self, file: "TextFile", line: int) -> None:
+        self.file = file
+        self.cause = f"{file}, line {line}: it is not {file.encoding} text."
+        super().__init__(f"{self.cause} Save the file as UTF-8.")
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A text file, plain, gzipped or inside a zip, whose errors name it and the line."""
+
     path: Path
-    member: str | None = None  # the file's name inside a zip
+    member: str | None = None  # the file's name inside a zip, or a workbook's sheet
+    encoding: str = "UTF-8"
+    unit: str = "line"  # "row" for a table that has no lines
+    max_line: int = MAX_LINE
 
     def __str__(self) -> str:
         return f"{self.path} ({self.member})" if self.member else str(self.path)
 
-    def blocks(self) -> Iterator[tuple[int, bytes]]:
+    def blocks(self, characters: int | None = None) -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines, as UTF-8 with \\n between them, each with the number of its first."""
-        first, size = 1, self.path.stat().st_size
+        first = 1
+        size = self.path.stat().st_size
         try:
             with ExitStack() as stack:
                 raw = stack.enter_context(self.path.open("rb"))
-                bar = stack.enter_context(progress(self.path.name, size if size > SHOWN_BYTES else 0, "B"))
-                file = io.TextIOWrapper(self._unpack(raw), "utf-8-sig", "surrogateescape")
-                while text := file.read(BLOCK_CHARACTERS):
-                    text += (rest := file.readline(MAX_LINE))
-                    if len(rest) == MAX_LINE:
+                shown = size if size > SHOWN_BYTES and not characters else 0
+                bar = stack.enter_context(progress(self.path.name, shown, "B"))
+                file = io.TextIOWrapper(self._unpack(raw), self.encoding, "surrogateescape")
+                while text := file.read(characters or BLOCK_CHARACTERS):
+                    text += (rest := file.readline(self.max_line))
+                    if len(rest) == self.max_line:
                         raise self.error(
-                            first + text.count("\n"), f"it is longer than {MAX_LINE:,} characters"
+                            first + text.count("\n"), f"it is longer than {self.max_line:,} characters"
                         )
-                    yield first, (block := text.encode())
+                    block = text.removeprefix("\ufeff").encode()
+                    yield first, block
                     first += block.count(b"\n")
                     bar.update(raw.tell() - bar.n)
         except UnicodeEncodeError as error:
-            raise self.error(
-                first + text.count("\n", 0, error.start), "it is not UTF-8 text. Save the file as UTF-8"
-            ) from None
+            raise EncodingError(self, first + text.count("\n", 0, error.start)) from None
+        except UnicodeError:
+            raise EncodingError(self, first) from None
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise OnceError(
                 f"{self} is cut off or damaged at or after line {first} ({error}). Delete it and get it anew."
@@ -59,9 +77,7 @@ class TextFile:
             yield from enumerate(block.decode().removesuffix("\n").split("\n"), first)
 
     def error(self, line: int, cause: str) -> OnceError:
-        return OnceError(
-            f"{self}, {'row' if self.path.suffix.lower() == '.parquet' else 'line'} {line}: {cause}."
-        )
+        return OnceError(f"{self}, {self.unit} {line}: {cause}.")
 
     def refuse(self, bad: pl.DataFrame, cause: str) -> None:
         """Stop at the first row of `bad`, if any. `cause` may name that row's columns in braces."""

@@ -3,6 +3,8 @@ reader: tables
 domain: auto
 items: null
 interactions: null
+encoding: null
+header: null
 columns:
   user: auto
   item: auto
@@ -10,14 +12,19 @@ columns:
   rating: auto
   click: auto
   impression: auto
+  shown: auto
   id: auto
   title: auto
   category: auto
   subcategory: auto
   abstract: auto
   description: auto
+  brand: auto
+  authors: auto
 time_format: null
 positive: null
+events: null
+repeats: auto
 negatives: 20
 max_unknown: 0.05
 seed: 0

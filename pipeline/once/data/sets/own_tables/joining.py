@@ -1,0 +1,215 @@
+"""Which column of the log refers to which column of the items table, and why ids fail to join."""
+
+import math
+from dataclasses import dataclass
+
+import polars as pl
+
+from once.data.files.columns import USUAL, Column, called
+from once.data.files.table import plain_name
+from once.data.files.values import clean_ids, raw_text, refuse_rounded_ids
+from once.data.sets.own_tables.questions import DeadEndError, Roles
+from once.data.tables import Notes, numbered
+
+JOINS = 0.95  # the share of a column's ids that the items table must have for the two to belong together
+ROW_NUMBERS = r"^(id|index|unnamed.*|column \d+)$"  # two tables share such a name by chance
+
+
+def loose_ids(ids: pl.Series) -> pl.Series:
+    """Ids less what exports change: leading zeros, letter case, and a UUID's dashes."""
+    ids = clean_ids(ids).str.to_lowercase().str.replace(r"^0+(\d+)$", "$1")
+    return ids.str.replace(r"^(\w{8})-(\w{4})-(\w{4})-(\w{4})-(\w{12})$", "$1$2$3$4$5")
+
+
+@dataclass(frozen=True)
+class Join:
+    """A column of the log, a column of the items table, and how well a sample of the first joins."""
+
+    item: Column
+    id: Column
+    share: float  # of the sample's rows
+    reach: int  # the number of different items found
+
+    @property
+    def same_name(self) -> bool:
+        return plain_name(self.item.name) == plain_name(self.id.name) and not self.id.is_called(ROW_NUMBERS)
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%} of {self.item.name} is among the items' {self.id.name}"
+
+
+def choose_join(log: Roles, catalog: Roles) -> None:
+    """Give the roles `item` and `id` their columns: by name if those join, else by which columns do."""
+    items = [log["item"]] if "item" in log.found else log.usual("item")
+    named_item = bool(items)
+    items = items or [column for column in log.unused() if column.could_be_ids]
+    header = [column.name for column in catalog.unused()]
+    usual_ids = called(header, [column.name for column in items[:1] if named_item] + USUAL["id"])
+    if catalog.table.headerless:
+        usual_ids = catalog.table.header[:1]
+    unique = [name for name in catalog.rows.columns[1:] if _could_identify(catalog.column(name))]
+    chosen_id = [catalog.found["id"]] if "id" in catalog.found else []
+    ids = [catalog.column(name) for name in dict.fromkeys([*chosen_id, *usual_ids, *unique])]
+    joins = _measure(items, ids)
+    if not joins:
+        roles, role = (catalog, "id") if items else (log, "item")
+        raise DeadEndError(f"{roles.lacks(role)} Name the column in overrides.dataset.columns.{role}.")
+
+    best = max(joins, key=lambda join: join.share)
+    good = [join for join in joins if join.share > 0 and join.share >= JOINS * best.share]
+    if chosen_id:  # it stands, unless so little joins that reading would stop
+        own = [join for join in joins if join.id.name in chosen_id]
+        good = [join for join in good if join in own] or good or own
+    if not good:
+        good = joins[:1]
+    if not named_item:
+        good.sort(key=lambda join: (join.same_name, join.reach), reverse=True)
+    join = next((join for join in good if join.same_name), good[0])
+
+    if "item" not in log.found:
+        _settle_item(log, join, good, named=named_item)
+    if join.id.name not in chosen_id:
+        expected = next((other for other in joins if other.id.name in (chosen_id or usual_ids)), None)
+        _settle_id(catalog, join, good, expected)
+
+
+def _could_identify(column: Column) -> bool:
+    return column.could_be_ids and column.sample.n_unique() > 0.9 * len(column.texts)
+
+
+def _measure(items: list[Column], ids: list[Column]) -> list[Join]:
+    known = [loose_ids(column.values).implode() for column in ids]
+    joins = []
+    for item in items:
+        sample = loose_ids(item.sample)
+        for column, values in zip(ids, known, strict=True):
+            found = sample.filter(sample.is_in(values))
+            joins.append(Join(item, column, len(found) / max(len(sample), 1), found.n_unique()))
+    return joins
+
+
+def _settle_item(log: Roles, join: Join, good: list[Join], *, named: bool) -> None:
+    """Small numbers join by chance, so a column of them needs a telling name, or MovieLens' place."""
+    first_two = log.table.header[:2] if log.table.headerless else []
+    rivals = {other.item.name for other in good} - {join.item.name}
+    by_values = not join.item.is_numeric and not rivals
+    by_place = join.item.name in first_two[1:] or (
+        join.item.name in first_two and rivals.isdisjoint(first_two)
+    )
+    if named or (join.share >= JOINS and (join.same_name or by_values or by_place)):
+        log.take("item", join.item)
+    else:
+        log.ask("item", join.item, f"{log.lacks('item')} Is it {join.item.name}? {join}.")
+
+
+def _settle_id(catalog: Roles, join: Join, good: list[Join], expected: Join | None) -> None:
+    """`expected` is the join that params or the usual names point to."""
+    rivals = [
+        other
+        for other in good
+        if other.item is join.item
+        and other.id.has_id_name
+        and not loose_ids(other.id.texts).equals(loose_ids(join.id.texts))
+    ]
+    as_expected = expected is not None and expected.id is join.id
+    telling = join.id.has_id_name or not join.id.is_numeric
+    if "id" in catalog.found and expected:
+        catalog.ask("id", join.id, f"Only {expected}, but {join}. Is {join.id.name} the items' id?")
+    elif rivals and not join.same_name:
+        catalog.ask("id", join.id, f"{join}, and {rivals[0]}. Which is the items' id?")
+    elif join.same_name or as_expected or (join.share >= JOINS and telling):
+        catalog.take("id", join.id)
+    else:
+        start = f"Only {expected}, but" if expected else catalog.lacks("id")
+        catalog.ask("id", join.id, f"{start} {join}. Is {join.id.name} the items' id?")
+
+
+def number_items(log: Roles, ids: pl.Series, notes: Notes) -> pl.Series:
+    """The row among `ids` of each interaction's item, or null where it has none."""
+    column = log["item"].values
+    names = raw_text(column)
+    rows = _rows_as_spelled(names, ids)
+    if column.dtype.is_float():
+        refuse_rounded_ids(log.file, log.rows["line"], column, column.unique())
+    if not rows.has_nulls():
+        return rows
+    missing = names.filter(rows.is_null()).unique().drop_nulls()
+    refuse_rounded_ids(log.file, log.rows["line"], names, missing)
+    respelled = _respelled(missing, ids, used=ids.gather(rows.drop_nulls().unique()))
+    if respelled.height:
+        name, known = respelled.sort("name").select("name", "id").row(0)
+        notes["respelled_item_ids"] = f"{respelled.height:,}, as {name!r} for the items table's {known!r}"
+        found = names.replace_strict(respelled["name"], respelled["row"], default=None, return_dtype=pl.Int32)
+        rows = rows.fill_null(found)
+    return rows
+
+
+def _rows_as_spelled(names: pl.Series, ids: pl.Series) -> pl.Series:
+    """Each name's row among `ids`. Small numbers index an array, which is quicker than hashing."""
+    name = pl.col("name")
+    row = numbered(name, pl.Enum(ids))
+    if ids.str.contains(r"^(0|[1-9][0-9]{0,6})$").all():
+        numbers = ids.cast(pl.UInt32)
+        beyond = int(numbers.to_numpy().max()) + 1
+        rows = pl.repeat(None, beyond + 1, dtype=pl.Int32, eager=True).scatter(numbers, range(len(ids)))
+        plain = (name >= "1") | (name == "0")  # a leading zero or sign sorts before 1
+        number = pl.when(plain).then(name.cast(pl.UInt32, strict=False).clip(upper_bound=beyond))
+        row = number.map_batches(rows.gather, pl.Int32, is_elementwise=True)
+    return pl.LazyFrame({"name": names}).select(row).collect().to_series()
+
+
+def _respelled(missing: pl.Series, ids: pl.Series, used: pl.Series) -> pl.DataFrame:
+    """The `name`s among `missing` that can only be another spelling of one `id`, with that id's `row`.
+
+    `007` is not `7` where the log uses both, or where the table with `007` does not pad all its numbers.
+    """
+    names = pl.DataFrame({"name": missing, "clean": clean_ids(missing), "loose": loose_ids(missing)})
+    known = pl.DataFrame({"id": ids, "loose": loose_ids(ids)}).with_row_index("row")
+    pairs = names.join(known, on="loose")
+    exact = pl.col("clean") == pl.col("id")
+    used = pl.concat([used, pairs.filter(exact)["id"]])
+    written = pl.col("clean").str.len_chars()
+    listed = pl.col("id").str.len_chars()
+    padded = (
+        (written == listed)
+        | ~pl.col("loose").str.contains(r"^\d+$")
+        | ((written < listed) & (listed <= _shortest_number(ids)))
+        | ((written > listed) & (written <= _shortest_number(pl.concat([used, names["clean"]]))))
+    )
+    only = (pl.len().over("name") == 1) & ~pl.col("id").is_in(used.implode())
+    return pairs.filter(exact | (only & padded))
+
+
+def _shortest_number(ids: pl.Series) -> float:
+    """The length of the shortest ids that are all digits, the odd broken one apart."""
+    return ids.filter(ids.str.contains(r"^\d+$")).str.len_chars().quantile(0.02, "lower") or 0
+
+
+def question_unknown(log: Roles, catalog: Roles, unknown: pl.Series, max_unknown: float) -> None:
+    """Say why more than `max_unknown` of the interactions found no item, and what would mend that."""
+    share = unknown.sum() / len(unknown)
+    if share <= max_unknown:
+        return
+    missing = Column(log["item"].values.filter(unknown))
+    line = log.rows["line"].filter(unknown)[0]
+    facts = (
+        f"{log.file}, {log.file.unit} {line}: {unknown.sum()} of the file's {len(unknown)} "
+        f"interactions are with items that the items table lacks. Their {missing.name} is "
+        f"{missing.examples()}, and the items' {catalog['id'].name} is {catalog['id'].examples()}."
+    )
+    alike = loose_ids(missing.sample).is_in(loose_ids(catalog["id"].values).implode())
+    by_chance = missing.share(r"^\d{1,7}(\.0)?$") > 0.5 and share > 0.5
+    if 2 * alike.sum() > len(alike):
+        raise DeadEndError(
+            f"{facts} They would join without leading zeros or letter case, but one id would then stand for "
+            "two. Export both tables again, with their ids as text."
+        )
+    if by_chance or share >= 0.99:
+        raise DeadEndError(
+            f"{facts} No other columns join better, so check that the two files belong together, and that "
+            "overrides.dataset.columns.item and columns.id name the same kind of id."
+        )
+    log.questions.ask(
+        f"{facts} No other column or spelling joins them. May they be left out?",
+        {"max_unknown": min(math.floor(share * 100 + 1) / 100, 0.99)},
+    )
