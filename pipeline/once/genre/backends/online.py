@@ -86,7 +86,12 @@ class OnlineBackend:
                         running.add(task)
                     if not running:
                         raise self._budget.exhausted()
-                    self._save()  # the new tasks send nothing before the next `await`
+                    try:
+                        self._save()  # the new tasks send nothing before the next `await`
+                    except BaseException:  # such as a full disk: no reply could be kept, so ask for none
+                        for task in running:
+                            task.cancel()
+                        raise
                     done = [await finished.get()]
                     done += [finished.get_nowait() for _ in range(finished.qsize())]
                     running.difference_update(done)
