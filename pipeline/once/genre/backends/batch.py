@@ -65,7 +65,7 @@ class BatchBackend:
         if not earlier and not self._llm.batch:
             return
         try:
-            with openai.OpenAI(**client_options(self._llm) | {"timeout": 600}) as client:
+            with openai.OpenAI(**client_options(self._llm)).with_options(timeout=600) as client:
                 self._api = BatchAPI(client)
                 self._adopt(earlier)
                 self._wait()

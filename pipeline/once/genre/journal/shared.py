@@ -32,10 +32,10 @@ def restore_missing(workspace: Workspace, into: Path, stages: Collection[str]) -
                 scratch.write_bytes(content)
 
 
-def import_missing(journal: Journal, workspace: Workspace | None = None) -> bool:
+def import_missing(journal: Journal, workspace: Workspace) -> bool:
     """Add the listed replies that the workspace lacks to the journal, and say whether there were any."""
     with tempfile.TemporaryDirectory() as scratch:
-        restore_missing(workspace or Workspace(Path()), Path(scratch), ["replies", *TASKS])
+        restore_missing(workspace, Path(scratch), ["replies", *TASKS])
         replies = read_replies(Path(scratch))
     journal.add(replies.values())
     return bool(replies)
