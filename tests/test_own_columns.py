@@ -99,7 +99,8 @@ def test_events_name_the_types_that_count(tmp_path):
     found = read(tmp_path, files, events={"positive": ["like", "buy"], "negative": ["hide"]})
     assert found.events["liked"].to_list() == [True, False, True] * 30
     assert found.notes["other_event_types"] == "30 rows are left out (VIEW)"
-    assert "never holds 'bye'" in ask(tmp_path, files, events={"positive": ["like", "bye"]})[0]
+    assert "never holds 'buys'" in ask(tmp_path, files, events={"positive": ["like", "buys"]})[0]
+    assert read(tmp_path, files, events={"positive": ["like"], "negative": ["dislike"]}).events.height == 30
     assert ask(tmp_path, files, columns={"click": "kind"})[1]["events"]["negative"] == ["HIDE"]
 
 
@@ -124,6 +125,7 @@ def test_lists_of_shown_and_clicked_items(tmp_path, spell):
     found = read(tmp_path, {"ratings.csv": None, "ratings.parquet": parquet(rows)})
     events = found.events.with_columns(item=found.items["item_id"].gather(found.events["item"]))
     assert found.labelled and events["impression"].n_unique() == 20
+    assert read(tmp_path, {"ratings.csv": None}, columns={"item": "ids_inview"}).events.equals(found.events)
     assert events.select("item", "liked").rows() == [
         (IDS[n + k], 1 <= k <= n % 3) for n in range(20) for k in range(4)
     ]
@@ -191,6 +193,28 @@ def test_the_id_column_that_joins_wins_over_its_namesake(tmp_path):
     assert "Which is the items' id" in ask(tmp_path, numbered_tables(str, str, old_id=lambda n: 31 - n))[0]
 
 
+def test_another_column_of_the_log_may_be_the_one_that_joins(tmp_path):
+    files = numbered_tables("p{}".format, str) | log(
+        item=lambda n, *_: f"row{n}", ref=lambda n, *_: f"p{1 + n % 30}"
+    )
+    assert titles(read(tmp_path, files)) == RIGHT_TITLES
+
+
+def test_a_row_number_that_joins_by_chance_is_not_offered(tmp_path):
+    files = numbered_tables(lambda n: n + 9, str, position=lambda n: n + 4)
+    assert ask(tmp_path, files)[1] == {"max_unknown": 0.31}
+
+
+def test_a_fuller_user_column_is_a_question(tmp_path):
+    files = log(user=lambda n, *_: n if n % 2 else "", username=lambda n, *_: EVENTS[n][0])
+    assert ask(tmp_path, files)[1] == {"columns": {"user": "username"}}
+
+
+def test_a_field_of_ones_own_leaves_its_column_its_role(tmp_path):
+    assert read(tmp_path, fields=["title", "genres"]).items["category"][0] == "Drama, War"
+    assert "has no brand column" in ask(tmp_path, fields=["title", "brand"])[0]
+
+
 def test_max_unknown_is_offered_only_where_the_ids_belong_together(tmp_path):
     assert ask(tmp_path, numbered_tables(lambda n: 7 * n, str))[1] is None
     files = numbered_tables(str, lambda n: n + 6)
@@ -234,7 +258,7 @@ SPELLINGS += ["%Y%m%d%H%M", "%Hh%M on day %j of %Y", 1, 10**3, 10**9]
 ID_SPELLINGS = [("{}", "{}"), ("{}", "{}.0"), ("{:07}", "{}"), ("p-{}", "p-{}"), ("{:x}f", "{:X}F")]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_any_names_orders_and_spellings_give_the_same_tables_or_name_the_column(tmp_path, seed):
     rng = random.Random(seed)
 

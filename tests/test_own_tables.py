@@ -237,6 +237,15 @@ def edited(rows, line, column, value):
         ),
         ({"movies.csv": edited(ITEMS, 4, 0, "9.78e+12")}, "movies.csv, line 4: the movieId .* rounded"),
         ({"ratings.csv": edited(ratings(), 1, 2, "userId")}, "two columns called userId"),
+        (
+            {
+                "ratings.csv": None,
+                "ratings.xlsx": workbook(
+                    a=[["user", "item"], *([1.2345678901234e18 + n * 1e5, "7"] for n in range(9))]
+                ),
+            },
+            r"row 2: the user \d+ has been rounded",
+        ),
         ({"ratings.csv": None, "ratings.xlsx": b"PK"}, "not a sound workbook"),
         (
             {"ratings.csv": None, "ratings.xlsx": workbook(a=ratings(), b=ratings())},

@@ -24,7 +24,7 @@ def open_delimited(file: TextFile, known: Collection[str], header: Sequence[str]
     _, block = next(file.blocks(HEAD_CHARACTERS), (1, b""))
     top = block.decode().split("\n", 2 * PREAMBLE_LINES)[: 2 * PREAMBLE_LINES]
     choices = []
-    for separator in SEPARATORS:
+    for separator in [each for each in SEPARATORS if any(each in line for line in top)] or ",":
         cells = split_cells(pl.Series(top), separator).to_list()
         if not any(map(any, cells)):
             raise OnceError(f"{file} is empty.")
@@ -201,7 +201,7 @@ class _Reader:
         cells = cells.zip_with(stray | (as_written.list.len() != len(header)), as_written)
         count = cells.list.len()
         spare = (count != len(header)) & (cells.list.slice(needed).list.join("") != "")
-        above = "the first row" if self.layout.headerless else f"the header on line {self.layout.skipped}"
+        above = f"the header on line {self.layout.skipped}" if self.layout.skipped else "the table"
         self.file.refuse(
             records.select("line", count=count).filter((count < needed) | spare),
             f"it has {{count}} fields, and {above} has {needed}. "

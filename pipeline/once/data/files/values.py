@@ -5,6 +5,7 @@ import json
 import polars as pl
 
 from once.data.files.lines import TextFile
+from once.data.files.suffixes import WORKBOOKS, suffix
 
 ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d+$|^-?\d[.,]\d+[eE]\d+$"
 SPREADSHEET_DIGITS = 15  # a spreadsheet turns any further digits into zeros
@@ -76,9 +77,9 @@ def refuse_rounded_ids(
     rounded = ids.str.contains(ROUNDED)
     if column.dtype.is_float():
         rounded |= distinct.cast(pl.Float64).abs() > 2 ** (24 if column.dtype == pl.Float32 else 53)
-    long = ids.str.contains(rf"^\d{{{SPREADSHEET_DIGITS + 1},}}$")
-    padded = ids.filter(long).str.contains(rf"^\d{{{SPREADSHEET_DIGITS}}}0+$")
-    if padded.sum() >= 3 and padded.all():
+    long = ids.str.contains(rf"^[1-9][0-9]{{{SPREADSHEET_DIGITS},30}}$")
+    numbers = [int(text) for text in ids.filter(long).unique().sort().head(100)]
+    if len(numbers) >= 3 and all(_is_rounded(number, file) for number in numbers):
         rounded |= long
     if rounded.any():
         bad = as_text(column).is_in(as_text(distinct).filter(rounded).implode())
@@ -89,3 +90,9 @@ def refuse_rounded_ids(
             "floats round long numbers, so different ids may have become one. Export the table again from "
             "its source, with that column as text",
         )
+
+
+def _is_rounded(number: int, file: TextFile) -> bool:
+    """Whether a long number ends in zeros or, in a workbook, is just what a float can hold."""
+    as_float = suffix(file.path) in WORKBOOKS and number > 2**53 and float(number) == number
+    return as_float or not str(number)[SPREADSHEET_DIGITS:].strip("0")

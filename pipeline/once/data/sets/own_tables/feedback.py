@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
@@ -83,18 +84,18 @@ def _find_by_name(log: Roles) -> None:
         named = log.usual("rating")
         if has_movielens_layout(log) and "time" in log.found:
             named = log.unused()
-        if named and not named[0].is_numeric and 2 * len(named[0].numbers) < len(named[0].sample):
-            log.found["click"] = named[0].name  # of words, such as like and dislike
-        else:
-            log.take("rating", next(iter(named), None))
+        log.take("rating", next(iter(named), None))
     if log.is_open("click") and not explicit:
         log.take("click", next(filter(_is_boolean, log.usual("click")), None))
     if "rating" in log.found and "click" in log.found:
         both = f"{log.file} has both ratings ({log.found.pop('rating')}) and clicks ({log.found['click']})."
         log.ask("rating", None, f"{both} Only one can count: set it, and the other to null.")
-    if "rating" in log.found and not log["rating"].is_numeric and _is_boolean(log["rating"]):
-        log.found["thumbs"] = log.found.pop("rating")
-        log.found["click"] = log.found["thumbs"]
+    if "rating" in log.found and _has_words(log["rating"]) and not _is_boolean(log["rating"]):
+        log.found["click"] = log.found.pop("rating")  # such as like and dislike
+
+
+def _has_words(column: Column) -> bool:
+    return 2 * len(column.numbers) < len(column.sample)
 
 
 def _find_event_types(log: Roles, events: EventTypes) -> None:
@@ -212,7 +213,7 @@ def _from_words(log: Roles, events: EventTypes | None, notes: Notes) -> Feedback
         events = events or _question_events(log)
         meanings = dict.fromkeys(_words(pl.Series(events.positive)), True)
         meanings |= dict.fromkeys(_words(pl.Series(events.negative, dtype=pl.String)), False)
-        _refuse_absent(log, events, distinct)
+        _refuse_misspelt(log, events, distinct)
     meaning = _words(distinct).replace_strict(meanings, default=None, return_dtype=pl.Boolean)
     liked = texts.replace_strict(distinct, meaning, return_dtype=pl.Boolean)
     if clicks:
@@ -225,27 +226,29 @@ def _from_words(log: Roles, events: EventTypes | None, notes: Notes) -> Feedback
             value or "empty" for value in as_text(distinct.filter(meaning.is_null())).sort()[:10]
         )
         notes["other_event_types"] = f"{liked.null_count():,} rows are left out ({others})"
-    thumbs = log.found.pop("thumbs", None) or column.is_called(RATING_NAMES)
-    shown = (clicks and not thumbs) or "impression" in log.found
+    shown = clicks or "impression" in log.found
     return Feedback(liked, labelled=shown and not liked.all())
 
 
-def _refuse_absent(log: Roles, events: EventTypes, distinct: pl.Series) -> None:
+def _refuse_misspelt(log: Roles, events: EventTypes, distinct: pl.Series) -> None:
     """A misspelt event type must not drop its rows in silence."""
-    present = _words(distinct)
-    named = _words(pl.Series([*events.positive, *events.negative]))
-    absent = named.filter(~named.is_in(present.implode()))
-    unnamed = present.filter(~present.is_in(named.implode()) & (present != ""))
-    if len(absent) and len(unnamed):
-        raise OnceError(
-            f"{log.file}: {log['click'].name} never holds {absent[0]!r}, which overrides.dataset.events "
-            f"names. It holds: {', '.join(_distinct(log['click']).head(MAX_EVENT_TYPES))}."
-        )
+    present = set(_words(distinct))
+    positives = set(_words(pl.Series(events.positive)))
+    named = positives | set(_words(pl.Series(events.negative, dtype=pl.String)))
+    for word in sorted(named - present):
+        if get_close_matches(word, present - named, cutoff=0.8) or present.isdisjoint(positives):
+            raise OnceError(
+                f"{log.file}: {log['click'].name} never holds {word!r}, which overrides.dataset.events "
+                f"names. It holds: {', '.join(_distinct(log['click']).head(MAX_EVENT_TYPES))}."
+            )
 
 
 def _from_ratings(log: Roles, positive: float | None, notes: Notes) -> pl.Series:
     column = log["rating"]
-    ratings = as_numbers(column.values)
+    if _has_words(column):  # thumbs up and down
+        ratings = _words(column.values).replace_strict(CLICKS, default=None).cast(pl.Int8)
+    else:
+        ratings = as_numbers(column.values)
     if ratings.has_nulls():
         bad = log.rows.select("line", rating=column.values).filter(ratings.is_null()).head(1)
         log.file.refuse(

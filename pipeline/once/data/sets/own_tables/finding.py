@@ -28,9 +28,9 @@ USUAL_NAMES = {
 }
 # What else gives a table away, where no file has a usual name.
 OTHER_NAMES = {
-    "items": r"\.item$|^meta(data)?[_.]|^(artists|tracks|catalogue)\.",
-    "interactions": r"\.inter$|^u\.data$|^user_artists\.|^(reviews|ratings|transactions|recommendations"
-    r"|behaviou?rs|orders|plays|listens)([_.]|$)",
+    "items": r"\.item$|^meta(data)?[_.]|^(artists|tracks|catalogue|item|movie|book|product|anime)\.",
+    "interactions": r"\.inter$|^u\.data$|^user_artists\.|^(review|rating|interaction|transaction"
+    r"|recommendation|behaviou?r|order|play|listen)s?([_.]|$)",
 }
 
 

@@ -21,56 +21,81 @@ def loose_ids(ids: pl.Series) -> pl.Series:
     return ids.str.replace(r"^(\w{8})-(\w{4})-(\w{4})-(\w{4})-(\w{12})$", "$1$2$3$4$5")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Join:
     """A column of the log, a column of the items table, and how well a sample of the first joins."""
 
     item: Column
     id: Column
     share: float  # of the sample's rows
-    reach: int  # the number of different items found
 
     @property
     def same_name(self) -> bool:
         return plain_name(self.item.name) == plain_name(self.id.name) and not self.id.is_called(ROW_NUMBERS)
 
+    @property
+    def is_no_chance(self) -> bool:
+        """Small numbers join by chance, so a column of them needs the same name in both tables."""
+        return self.share >= JOINS and (self.same_name or not self.item.is_numeric)
+
     def __str__(self) -> str:
         return f"{self.share:.0%} of {self.item.name} is among the items' {self.id.name}"
 
 
-def choose_join(log: Roles, catalog: Roles) -> None:
+def choose_join(log: Roles, catalog: Roles, max_unknown: float) -> None:
     """Give the roles `item` and `id` their columns: by name if those join, else by which columns do."""
-    items = [log["item"]] if "item" in log.found else log.usual("item")
-    named_item = bool(items)
-    items = items or [column for column in log.unused() if column.could_be_ids]
-    header = [column.name for column in catalog.unused()]
-    usual_ids = called(header, [column.name for column in items[:1] if named_item] + USUAL["id"])
-    if catalog.table.headerless:
-        usual_ids = catalog.table.header[:1]
+    named = [log["item"]] if "item" in log.found else log.usual("item")
+    others = [column for column in log.unused() if column.could_be_ids and column not in named]
+    expected = _expected_ids(catalog, named)
     unique = [name for name in catalog.rows.columns[1:] if _could_identify(catalog.column(name))]
-    chosen_id = [catalog.found["id"]] if "id" in catalog.found else []
-    ids = [catalog.column(name) for name in dict.fromkeys([*chosen_id, *usual_ids, *unique])]
-    joins = _measure(items, ids)
+    ids = [catalog.column(name) for name in dict.fromkeys([*expected, *unique])]
+    joins = _measure(named or others, ids)
     if not joins:
-        roles, role = (catalog, "id") if items else (log, "item")
+        roles, role = (catalog, "id") if named or others else (log, "item")
         raise DeadEndError(f"{roles.lacks(role)} Name the column in overrides.dataset.columns.{role}.")
+    if named and "item" not in log.found and max(join.share for join in joins) < 0.5:
+        joins += [join for join in _measure(others, ids) if join.is_no_chance]
 
-    best = max(joins, key=lambda join: join.share)
-    good = [join for join in joins if join.share > 0 and join.share >= JOINS * best.share]
-    if chosen_id:  # it stands, unless so little joins that reading would stop
-        own = [join for join in joins if join.id.name in chosen_id]
-        good = [join for join in good if join in own] or good or own
-    if not good:
-        good = joins[:1]
-    if not named_item:
-        good.sort(key=lambda join: (join.same_name, join.reach), reverse=True)
+    good = _best(joins, expected, chosen="id" in catalog.found, max_unknown=max_unknown)
+    if not named:  # an item has more values than a rating, which joins too
+        good.sort(key=lambda join: join.item.values.n_unique(), reverse=True)
     join = next((join for join in good if join.same_name), good[0])
-
     if "item" not in log.found:
-        _settle_item(log, join, good, named=named_item)
-    if join.id.name not in chosen_id:
-        expected = next((other for other in joins if other.id.name in (chosen_id or usual_ids)), None)
-        _settle_id(catalog, join, good, expected)
+        join = _settle_item(log, join, good, named)
+    if join.id.name != catalog.found.get("id"):
+        usual = (other for other in joins if other.item is join.item and other.id.name in expected)
+        _settle_id(catalog, join, good, next(usual, None))
+
+
+def _expected_ids(catalog: Roles, items: list[Column]) -> list[str]:
+    """The columns that params, or else names or places, make the items' id, the likeliest first."""
+    if "id" in catalog.found:
+        return [catalog.found["id"]]
+    if catalog.table.headerless:
+        return catalog.table.header[:1]
+    return called(catalog.rows.columns[1:], [*(column.name for column in items), *USUAL["id"]])
+
+
+def _best(joins: list[Join], expected: list[str], *, chosen: bool, max_unknown: float) -> list[Join]:
+    """The joins that do about as well as any. One that does poorly too never replaces the expected one."""
+    usual = [join for join in joins if join.id.name in expected[:1]]
+    share = max((join.share for join in usual), default=0)
+    if chosen and share >= 1 - max_unknown:
+        joins = usual
+    elif usual:
+        joins = [
+            join
+            for join in joins
+            if join in usual
+            or join.share >= JOINS
+            or (share < 0.5 and join.share > 0.5 and _is_telling(join.id))
+        ]
+    best = max(join.share for join in joins)
+    return [join for join in joins if join.share >= JOINS * best] if best else joins[:1]
+
+
+def _is_telling(column: Column) -> bool:
+    return column.has_id_name or not column.is_numeric
 
 
 def _could_identify(column: Column) -> bool:
@@ -84,22 +109,24 @@ def _measure(items: list[Column], ids: list[Column]) -> list[Join]:
         sample = loose_ids(item.sample)
         for column, values in zip(ids, known, strict=True):
             found = sample.filter(sample.is_in(values))
-            joins.append(Join(item, column, len(found) / max(len(sample), 1), found.n_unique()))
+            joins.append(Join(item, column, len(found) / max(len(sample), 1)))
     return joins
 
 
-def _settle_item(log: Roles, join: Join, good: list[Join], *, named: bool) -> None:
-    """Small numbers join by chance, so a column of them needs a telling name, or MovieLens' place."""
-    first_two = log.table.header[:2] if log.table.headerless else []
+def _settle_item(log: Roles, join: Join, good: list[Join], named: list[Column]) -> Join:
+    """With no header, the items are MovieLens' second column, or the first if only that one joins."""
     rivals = {other.item.name for other in good} - {join.item.name}
-    by_values = not join.item.is_numeric and not rivals
-    by_place = join.item.name in first_two[1:] or (
-        join.item.name in first_two and rivals.isdisjoint(first_two)
-    )
-    if named or (join.share >= JOINS and (join.same_name or by_values or by_place)):
+    clear = join.item in named or (join.is_no_chance and (join.same_name or not rivals))
+    first_two = log.table.header[:2] if log.table.headerless else []
+    if join.item.name in first_two:
+        second = next((other for other in good if other.item.name == first_two[-1]), join)
+        clear = join.share >= JOINS and second.item is join.item
+        join = second
+    if clear:
         log.take("item", join.item)
     else:
         log.ask("item", join.item, f"{log.lacks('item')} Is it {join.item.name}? {join}.")
+    return join
 
 
 def _settle_id(catalog: Roles, join: Join, good: list[Join], expected: Join | None) -> None:
@@ -112,12 +139,12 @@ def _settle_id(catalog: Roles, join: Join, good: list[Join], expected: Join | No
         and not loose_ids(other.id.texts).equals(loose_ids(join.id.texts))
     ]
     as_expected = expected is not None and expected.id is join.id
-    telling = join.id.has_id_name or not join.id.is_numeric
+    beyond_doubt = join.share >= JOINS and _is_telling(join.id) and (not expected or expected.share < 0.5)
     if "id" in catalog.found and expected:
         catalog.ask("id", join.id, f"Only {expected}, but {join}. Is {join.id.name} the items' id?")
     elif rivals and not join.same_name:
         catalog.ask("id", join.id, f"{join}, and {rivals[0]}. Which is the items' id?")
-    elif join.same_name or as_expected or (join.share >= JOINS and telling):
+    elif join.same_name or as_expected or beyond_doubt:
         catalog.take("id", join.id)
     else:
         start = f"Only {expected}, but" if expected else catalog.lacks("id")

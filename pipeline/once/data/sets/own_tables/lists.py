@@ -33,7 +33,7 @@ def _members(values: pl.Series) -> pl.Series:
 
 def unfold_lists(log: Roles) -> bool:
     """Give each member of a row's list of items a row of its own. True if the lists are of shown items."""
-    if log.is_open("shown") and not {"item", "rating"} & set(log.found):
+    if log.is_open("shown") and "rating" not in log.found:
         _find_shown(log)
     if "shown" in log.found:
         _unfold_impressions(log)
@@ -49,21 +49,24 @@ def unfold_lists(log: Roles) -> bool:
 
 
 def _find_shown(log: Roles) -> None:
-    """The column of lists that another column's ids are drawn from, and that other as the clicks."""
-    lists = [column for column in log.unused() if holds_lists(column)]
-    for shown in sorted(lists, key=lambda column: not column.is_called(SHOWN_NAMES)):
-        if "click" in log.found or _clicked_among(log, shown):
-            log.take("shown", shown)
-            return
-    log.take("shown", None)
+    """The column of lists that has a telling name, or that the clicks are drawn from."""
+    candidates = [log["item"]] if "item" in log.found else log.unused()
+    lists = [column for column in candidates if holds_lists(column)]
+    shown = [column for column in lists if _clicked_among(log, column)]
+    if "item" not in log.found and "click" not in log.found:
+        shown += [column for column in lists if column.is_called(SHOWN_NAMES)]
+    if shown:
+        log.found.pop("item", None)
+    log.take("shown", min(shown, key=lambda column: not column.is_called(SHOWN_NAMES), default=None))
 
 
 def _clicked_among(log: Roles, shown: Column) -> list[Column]:
     """The columns whose ids are nearly always among those of `shown`, the likeliest clicks first."""
     lists = _members(shown.values.head(1000))
     found = []
-    for column in log.unused():
-        if column is not shown and (holds_lists(column) or column.could_be_ids):
+    for column in [log["click"]] if "click" in log.found else log.unused():
+        telling = column.is_called(CLICKED_NAMES) or shown.is_called(SHOWN_NAMES)
+        if column is not shown and (holds_lists(column) or (telling and column.could_be_ids)):
             clicked = _members(column.values.head(1000))
             inside = clicked.list.set_intersection(lists).list.len().sum()
             if NEARLY_ALL * int(clicked.list.len().sum()) < inside < lists.list.len().sum():
@@ -77,7 +80,7 @@ def _unfold_impressions(log: Roles) -> None:
         if not clicks:
             raise DeadEndError(
                 f"{log.file} has the shown items in {log['shown'].name}, but no column says which "
-                "were clicked. Name it in overrides.dataset.columns.click."
+                "were clicked. Name it in overrides.dataset.columns.click, or set columns.shown to null."
             )
         log.take("click", clicks[0])
     shown = log.found["shown"]

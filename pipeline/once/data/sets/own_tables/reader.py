@@ -7,10 +7,11 @@ import polars as pl
 
 from once.data.events import Events
 from once.data.files.columns import LOG_ROLES, TEXT_ROLES, USUAL, called, known_names
-from once.data.files.lines import EncodingError
+from once.data.files.lines import EncodingError, TextFile
 from once.data.files.table import Table
 from once.data.files.tabular import open_table
 from once.data.files.values import as_text
+from once.data.schema import TEXT_FIELDS
 from once.data.sets.own_tables.feedback import Feedback, read_feedback
 from once.data.sets.own_tables.joining import choose_join, number_items, question_unknown
 from once.data.sets.own_tables.lists import holds_lists, unfold_lists
@@ -18,7 +19,7 @@ from once.data.sets.own_tables.questions import DeadEndError, Questions, Roles
 from once.data.sets.own_tables.settings import OwnTables, TableName
 from once.data.sets.own_tables.texts import build_items, read_catalog, text_beyond_budget
 from once.data.sets.own_tables.timing import find_time, read_times
-from once.data.sets.own_tables.users import find_user, read_users, refuse_crowds
+from once.data.sets.own_tables.users import find_named_user, find_user, read_users, refuse_crowds
 from once.data.tables import Notes
 from once.errors import OnceError
 
@@ -51,17 +52,19 @@ def read_files(paths: Mapping[str, Path], dataset: OwnTables) -> Events:
             )
             return read_tables(items, interactions, dataset, questions)
         except EncodingError as error:
-            offer = _encoding_to_offer(error, again=str(error.file) in causes)
+            offer = _encoding_to_offer(error.file, again=str(error.file) in causes)
             causes.setdefault(str(error.file), error.cause)
             encodings |= {table: offer for table in ROLES if paths[table] == error.file.path}
 
 
-def _encoding_to_offer(error: EncodingError, *, again: bool) -> str:
+def _encoding_to_offer(file: TextFile, *, again: bool) -> str:
     """What the question offers as its answer. No file is ever used in an encoding that params do not name."""
     if again:
         return "latin-1"  # in which any bytes are text
-    with error.file.path.open("rb") as file:
-        return "utf-16" if file.read(2) == b"\xff\xfe" else "cp1252"
+    with file.path.open("rb") as raw:
+        if raw.read(2) == b"\xff\xfe":
+            return "utf-16"
+    return "cp1252" if file.encoding.lower() == "utf-8" else "utf-8"
 
 
 def read_tables(
@@ -88,11 +91,11 @@ def read_tables(
 
 
 def _read(catalog: Roles, log: Roles, dataset: OwnTables) -> Events:
-    read_catalog(catalog, [field for field in dataset.fields or () if field not in TEXT_ROLES])
+    read_catalog(catalog, [field for field in dataset.fields or () if field not in TEXT_FIELDS])
     _read_log(log, dataset)
     notes: Notes = {"columns": {}, "interactions": log.rows.height}
     listed = unfold_lists(log)
-    choose_join(log, catalog)
+    choose_join(log, catalog, dataset.max_unknown)
     if "user" not in log.found:
         find_user(log)
     if "title" not in catalog.found:
@@ -140,8 +143,8 @@ def _read_log(log: Roles, dataset: OwnTables) -> None:
     ids = [name for role, name in log.found.items() if role not in ("rating", "time")]
     wanted = {*log.found.values(), *named, *short}
     log.hold(log.table.rows([name for name in header if name in wanted], set(numeric) - set(ids)))
-    if "user" not in log.found and (users := log.usual("user")):
-        log.take("user", users[0])
+    if "user" not in log.found:
+        find_named_user(log)
     if log.is_open("impression"):
         log.take("impression", next(iter(log.usual("impression")), None))
 

@@ -10,6 +10,7 @@ from once.data.files.values import clean_ids, refuse_rounded_ids
 from once.data.items import distinct_items
 from once.data.sets.own_tables.questions import Roles
 from once.data.tables import Notes
+from once.errors import OnceError
 
 DETAILS = ("abstract", "description", "brand", "authors")
 WORDS = r"\p{L}"
@@ -20,28 +21,27 @@ def read_catalog(catalog: Roles, own_fields: Sequence[str]) -> None:
     """Read the columns that may be the items' ids or texts, and give the texts their roles."""
     table = catalog.table
     catalog.take_chosen(["id", *TEXT_ROLES])
-    for field in own_fields:
-        if field not in catalog.found and (names := called(table.header, [field])):
-            catalog.found[field] = names[0]
+    own = {field: names[0] for field in own_fields if (names := called(table.header, [field]))}
     texts = [name for role in TEXT_ROLES for name in text_candidates(table, role)]
     short = [name for name in table.header if catalog.column(name).could_be_ids]
-    catalog.hold(table.rows([*catalog.found.values(), *called(table.header, USUAL["id"]), *texts, *short]))
+    ids = called(table.header, USUAL["id"])
+    catalog.hold(table.rows([*catalog.found.values(), *own.values(), *ids, *texts, *short]))
 
     if "title" not in catalog.found:
         _find_title(catalog)
     for role in TEXT_ROLES[1:]:
-        if catalog.is_open(role):
+        if catalog.is_open(role) and role not in own:
             found = best_text(catalog.usual(role), role)
             catalog.take(role, found or (_category_by_values(catalog) if role == "category" else None))
+    catalog.found |= {field: name for field, name in own.items() if field not in catalog.found}
     for field in own_fields:
         if field not in catalog.found:
-            catalog.questions.ask(
-                f"{catalog.file} has no {field} column. Correct that name in overrides.dataset.fields.", {}
-            )
+            question = f"{catalog.file} has no {field} column. Correct that name in overrides.dataset.fields."
+            catalog.questions.ask(question, {})
 
 
 def _find_title(catalog: Roles) -> None:
-    named = catalog.usual("title")
+    named = [catalog.column(name) for name in text_candidates(catalog.table, "title")]
     title = best_text(named, "title") or next(iter(named), None)
     worded = [] if title else [column for column in catalog.unused() if _has_words(column)]
     if catalog.table.headerless and worded and worded[0].name == catalog.table.header[1]:
@@ -79,6 +79,11 @@ def build_items(catalog: Roles, notes: Notes) -> pl.DataFrame:
     texts = {role: clean_text(catalog[role].values, role) for role in catalog.found if role != "id"}
     rows = catalog.rows.select("line", item_id=clean_ids(catalog["id"].values), **texts)
     catalog.file.refuse_long_cells(rows)
+    if nameless := rows.filter(item_id="").height:
+        notes["item_rows_without_id"] = nameless
+        rows = rows.filter(pl.col("item_id") != "")
+    if not rows.height:
+        raise OnceError(f"{catalog.file}: the column {catalog['id'].name} is empty.")
     # Rows that agree on an item's title and category are one item, however each describes it.
     details = pl.col([name for name in texts if name in DETAILS]).replace("", None)
     rows = rows.with_columns(details.drop_nulls().first().over("item_id").fill_null(""))

@@ -35,7 +35,8 @@ def find_time(log: Roles, spelling: str | None) -> None:
 def _find_dates(log: Roles, spelling: str | None) -> None:
     named = log.usual("time")
     others = [column for column in log.unused() if column not in named]
-    dated = [column for column in named + others if _has_dates(column)]
+    dated = [column for column in named if _has_dates(column) or _looks_like_dates(column, spelling)]
+    dated += [column for column in others if _is_filled(column) and _has_dates(column)]
     # A date that never changes for a user or an item is that of a sign-up or a release.
     changing = [column for column in dated if column in named[:1] and len(dated) == 1] or [
         column
@@ -53,8 +54,8 @@ def _find_dates(log: Roles, spelling: str | None) -> None:
             names = " and ".join(column.name for column in changing)
             log.ask("time", fullest, f"{log.file} has dates in {names}. Which is the time of the event?")
         return
-    if usable := [column for column in named if _stands_by_name(log, column)]:
-        log.take("time", usable[0])
+    if standing := [column for column in named if _stands_by_name(log, column)]:
+        log.take("time", standing[0])
         return
     alike = [
         column
@@ -65,17 +66,26 @@ def _find_dates(log: Roles, spelling: str | None) -> None:
     ]
     if alike:
         column = alike[0]
-        why = (
-            "never changes for one user or item" if column in dated else "holds no dates of a known spelling"
-        )
+        usable = _is_filled(column) and (column in dated or bool(spelling))
+        why = "never changes for a user or item" if column in dated else "lacks dates of a known spelling"
         log.ask(
             "time",
-            column if spelling and len(column.sample) else None,
+            column if usable and not column.is_called(OTHER_DATES) else None,
             f"{log.file}: is {column.name} its time column? It {why}. Give that name, and for "
             "another spelling overrides.dataset.time_format, or null for the order of the rows.",
         )
     else:
         log.take("time", None)
+
+
+def _is_filled(column: Column) -> bool:
+    return len(column.sample) > NEARLY_ALL * len(column.texts)
+
+
+def _looks_like_dates(column: Column, spelling: str | None) -> bool:
+    """Whether a column has dates in a spelling of its own, which `time_format` must give."""
+    own = bool(spelling and len(column.sample)) and not column.is_numeric and column.share(CLOCK) < NEARLY_ALL
+    return own or column.share(WRITTEN_DATE) > NEARLY_ALL
 
 
 def _has_dates(column: Column) -> bool:

@@ -13,6 +13,17 @@ NOBODY = (
 MAX_HISTORY = 100_000  # different items
 
 
+def find_named_user(log: Roles) -> None:
+    """Take the column of a usual name. If many rows lack it, and not another such, that is a question."""
+    named = log.usual("user")
+    filled = [column for column in named if column.texts.str.contains(NOBODY).sum() < 0.1 * len(column.texts)]
+    if filled and filled[0] is not named[0]:
+        question = f"{log.file}: many rows have no {named[0].name}. Is {filled[0].name} its user column?"
+        log.ask("user", filled[0], question)
+    elif named:
+        log.take("user", named[0])
+
+
 def find_user(log: Roles) -> None:
     """Find the user's column where no usual name did, once the item's is known."""
     unused = [column for column in log.unused() if column.could_be_ids]
