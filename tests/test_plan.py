@@ -29,6 +29,11 @@ ROOT = Path(__file__).parents[1]
         ({"overrides": {"recipe": {"rl": 1}}}, "overrides.recipe.rl is not one of: .*, lr"),
         ({"overrides": {"recipe": {"lr": "fast"}}}, "recipe.lr is 'fast'"),
         ({"overrides": {"recipe": 3}}, "recipe is 3"),
+        ({"overrides": {"dataset": [1]}}, r"overrides.dataset is \[1\], but takes keys among"),
+        (
+            {"overrides": {"model.history_encoder.heads": 4, "model.history_encoder": "fastformer"}},
+            "overrides.model.history_encoder is given as one value",
+        ),
         ({"overrides": {"llm": {"provider": "vllm"}}}, "overrides.llm.provider is not one of: model"),
         ({"overrides": {"dataset": {"protocol": "mine"}}}, "'standard'"),
         ({"overrides": {"dataset": {"fields": ["titel"]}}}, "titel is not one of: title, category"),
@@ -82,6 +87,27 @@ def test_dotted_keys_add_up():
     }
     settings = resolve({"llm": "openai", "overrides": overrides})
     assert (settings.fields, settings.llm.price.output) == ({"title": 9, "abstract": 5}, 2)
+
+
+def test_keys_may_be_dotted_at_any_depth_and_a_blank_section_changes_nothing():
+    settings = resolve({"overrides": {"recipe": {"lora.rank": 8}, "dataset": {"fields.title": 9}}})
+    assert (settings.recipe.lora.rank, settings.fields) == (8, {"title": 9})
+    assert resolve({"overrides": {"recipe": {"lora": None}, "encoder": None}}) == resolve({})
+
+
+@pytest.mark.parametrize("dotted", [["abstract", "title"], {"abstract": 50, "title": 9}])
+@pytest.mark.parametrize("nested", [["category", "title"], {"category": 6, "title": 20}])
+def test_nested_fields_take_the_place_of_dotted_ones(dotted, nested):
+    """This is what a grid or `dvc exp run -S` lays over a params.yaml with dotted keys."""
+    settings = resolve({"overrides": {"dataset": {"fields": nested}, "dataset.fields": dotted}})
+    assert list(settings.fields.items()) == [("category", 6), ("title", 20)]
+
+
+def test_overridden_fields_take_the_place_of_a_presets(tmp_path):
+    (tmp_path / "presets/dataset").mkdir(parents=True)
+    (tmp_path / "presets/dataset/mine.yaml").write_text("defaults: [sample, _self_]\nfields: {title: 9}")
+    params = {"dataset": "mine", "overrides": {"dataset.fields": {"category": 6, "title": 20}}}
+    assert list(resolve(params, tmp_path).fields.items()) == [("category", 6), ("title", 20)]
 
 
 def test_a_run_keeps_to_its_plan(workspace, tmp_path):

@@ -1,7 +1,8 @@
 """Find presets, the package's and a workspace's, and compose and override them with Hydra and OmegaConf."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -31,6 +32,8 @@ NOT_OVERRIDABLE = {
     "model.name",
     "recipe.name",
 }
+# Mappings that are one setting each: an override takes the place of the whole, and is not merged into it.
+REPLACED_WHOLE = {"dataset.fields", "dataset.events"}
 
 
 def read_yaml(path: Path) -> Any:
@@ -67,26 +70,34 @@ def compose_presets(picked: Mapping[str, str], root: Path) -> Tree:
 
 
 def nested(overrides: Mapping[str, Any]) -> Tree:
-    """Dotted keys as nested ones. A nested key wins, since that is how `dvc exp run -S` sets one."""
+    """Dotted keys, at any depth, as nested ones. A nested key wins, since `dvc exp run -S` sets those."""
     config = OmegaConf.create()
-    try:
-        for key, value in sorted(overrides.items(), key=lambda pair: "." not in pair[0]):
-            if value is not None or "." in key:
-                OmegaConf.update(config, key, value)
-    except OmegaConfBaseException as error:
-        raise OnceError(f"params.yaml: overrides.{key} cannot be set: {_first_line(error)}.") from error
+    chosen: set[str] = set()  # the keys that hold one value, and so have no keys below them
+    for key, value in _leaves(overrides):
+        if above := next((name for name in chosen if key.startswith(f"{name}.")), None):
+            raise OnceError(
+                f"params.yaml: overrides.{key} cannot be set, since overrides.{above} is given as one value. "
+                "To choose a part and set its settings, give one mapping with a _target_."
+            )
+        try:
+            OmegaConf.update(config, key, value, merge=key not in REPLACED_WHOLE)
+        except OmegaConfBaseException as error:
+            raise OnceError(f"params.yaml: overrides.{key} cannot be set: {_first_line(error)}.") from error
+        chosen = chosen - {key} if value is None or isinstance(value, dict) else chosen | {key}
     return as_tree(config)
 
 
 def overridden(tree: Tree, overrides: Tree, above: str = "") -> Tree:
     """`tree` with the values of `overrides`, which may name only keys that it has."""
     config = OmegaConf.create(tree, flags={"struct": True})
-    for key in sorted(NOT_OVERRIDABLE) if not above else ():
-        section, _, name = key.rpartition(".")
-        if isinstance(given := overrides.get(section) if section else overrides, dict) and name in given:
+    given = {key for key, _ in _leaves(overrides, above)}
+    for key in sorted(NOT_OVERRIDABLE):
+        if any(f"{name}.".startswith(f"{key}.") for name in given):
             raise _unknown_key(config, key, above)
     try:
-        return as_tree(OmegaConf.merge(config, overrides))
+        for key in REPLACED_WHOLE & given:
+            OmegaConf.update(config, key, None)
+        return as_tree(OmegaConf.merge(config, _without_blank_sections(overrides, tree, above)))
     except (ConfigKeyError, ConfigAttributeError) as error:
         raise _unknown_key(config, str(error.full_key), above) from error
     except OmegaConfBaseException as error:
@@ -110,6 +121,32 @@ def _compose(*overrides: str) -> DictConfig:
             return compose("base", list(overrides))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise OnceError(f"A preset cannot be read: {error}") from error
+
+
+def _leaves(overrides: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under its whole dotted key. Of a mapping's keys, the dotted ones come first."""
+    for name in sorted(overrides, key=lambda name: str(name).count(".") or math.inf):
+        key = f"{above}{name}"
+        value = overrides[name]
+        is_part = bool(above or "." in key) and isinstance(value, dict) and "_target_" in value
+        if value and isinstance(value, dict) and not is_part and key not in REPLACED_WHOLE:
+            yield from _leaves(value, f"{key}.")
+        elif value is not None or "." in key:
+            yield key, value
+
+
+def _without_blank_sections(overrides: Tree, tree: Tree, above: str) -> Tree:
+    """Where `tree` has a mapping, a blank changes nothing, and any other single value is a mistake."""
+    kept = {}
+    for name, value in overrides.items():
+        key = f"{above}{name}"
+        if not isinstance(tree.get(name), dict) or key in REPLACED_WHOLE:
+            kept[name] = value
+        elif isinstance(value, dict):
+            kept[name] = _without_blank_sections(value, tree[name], f"{key}.")
+        elif value is not None:
+            raise not_a_mapping(key, value, tree[name])
+    return kept
 
 
 def _unknown_key(config: DictConfig, key: str, above: str) -> OnceError:

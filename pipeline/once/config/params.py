@@ -13,7 +13,6 @@ from once.config.composition import (
     Tree,
     compose_presets,
     nested,
-    not_a_mapping,
     overridden,
     presets,
     read_yaml,
@@ -73,9 +72,6 @@ def resolve(raw: object, root: Path = Path()) -> Settings:
             if key not in tree[section]:
                 raise OnceError(f"params.yaml: {section}.{key} is not one of: {', '.join(tree[section])}.")
             tree[section][key] = value
-    for name, section in tree.items():
-        if not isinstance(section, dict):
-            raise not_a_mapping(name, section, preset[name])
     for name in ("encoder", "llm"):
         _unpin(tree[name], preset[name])
     if "release" in tree["dataset"]:
