@@ -110,6 +110,16 @@ def test_overridden_fields_take_the_place_of_a_presets(tmp_path):
     assert list(resolve(params, tmp_path).fields.items()) == [("category", 6), ("title", 20)]
 
 
+def test_a_presets_own_value_wins_over_the_conditional_one_that_it_inherits(tmp_path):
+    (folder := tmp_path / "presets/recipe").mkdir(parents=True)
+    (folder / "quick.yaml").write_text("defaults: [paper, _self_]\nlr: 0.5")
+    (folder / "wide.yaml").write_text("defaults: [quick, _self_]\nwidth: 8\nwhen: {goodreads: {width: 16}}")
+    (folder / "plain.yaml").write_text("defaults: [paper, _self_]\nwidth: 8")
+    for name, expected in {"quick": (0.5, 64), "wide": (0.5, 16), "plain": (1e-4, 8)}.items():
+        recipe = resolve({"dataset": "goodreads", "recipe": name}, tmp_path).recipe
+        assert (recipe.lr, recipe.width) == expected
+
+
 def test_a_run_keeps_to_its_plan(workspace, tmp_path):
     write_sample(tmp_path / "raw")
     workspace.set(dataset="mind", source=tmp_path / "raw").run("plan")

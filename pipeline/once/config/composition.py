@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -65,7 +65,13 @@ def compose_presets(picked: Mapping[str, str], root: Path) -> Tree:
     overrides = [f"+{group}={json.dumps(name, ensure_ascii=False)}" for group, name in picked.items()]
     if (folder := root.resolve() / "presets").is_dir():
         overrides.append(f"hydra.searchpath=[{json.dumps(f'file://{folder}', ensure_ascii=False)}]")
-        return as_tree(_compose.__wrapped__(*overrides))  # these files may have changed since the last call
+        tree = as_tree(_compose.__wrapped__(*overrides))  # these files may have changed since the last call
+        for group, name in picked.items():
+            if "when" in tree[group]:  # what a workspace's preset sets wins over the `when` that it inherits
+                own = _own_values(group, name, root)
+                inherited = _without(tree[group]["when"], own.keys() - {"when"})
+                tree[group]["when"] = as_tree(OmegaConf.merge(inherited, own.get("when") or {}))
+        return tree
     return as_tree(_compose(*overrides))
 
 
@@ -121,6 +127,27 @@ def _compose(*overrides: str) -> DictConfig:
             return compose("base", list(overrides))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise OnceError(f"A preset cannot be read: {error}") from error
+
+
+def _own_values(group: str, name: str, root: Path) -> Tree:
+    """What a workspace's preset sets, with the workspace's presets that it builds on. Empty for any other."""
+    if name not in presets(group, root).keys() - presets(group).keys():
+        return {}
+    own = read_yaml(presets(group, root)[name])
+    bases = [_own_values(group, str(base), root) for base in own.pop("defaults", [])]
+    return as_tree(OmegaConf.merge(*bases, own))
+
+
+def _without(when: Tree, keys: Collection[str]) -> Tree:
+    """A preset's `when`, less these keys under every condition."""
+    return {
+        condition: {
+            key: _without(value, keys) if key == "when" else value
+            for key, value in values.items()
+            if key not in keys
+        }
+        for condition, values in when.items()
+    }
 
 
 def _leaves(overrides: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
