@@ -12,6 +12,7 @@ from once.genre.journal.database import open_journal
 from once.genre.payloads import payload, reply_key
 from once.genre.questions import Question, Reply, Task
 from once.genre.shapes import BadReply, Choice, Terms, Text
+from once.genre.tasks import prompts
 
 SHAPE = {"category": Choice(("news", "tv")), "title": Text(), "topics": Terms(1, 2)}
 values = st.recursive(st.none() | st.integers() | st.text() | st.just("TV"), st.lists, max_leaves=4)
@@ -83,6 +84,27 @@ def test_a_better_parser_changes_no_answer_that_later_prompts_were_built_on():
     with open_journal() as journal:
         journal.add(Reply(key, text, "stop", 0, 0, 0.0) for key, text in zip(keys, texts, strict=True))
         assert Asker(llm, journal, 3).recall([question]) == ([{"topics": ["food"]}], {})
+
+
+@pytest.mark.parametrize(
+    ("task", "alike", "failed"),
+    [
+        (prompts.generator("book", chained=False), 15, 15),
+        (prompts.generator("book", chained=False), 10, 0),
+        (prompts.profiler("book"), 19, 19),
+        (prompts.profiler("book"), 15, 0),  # many users of a narrow catalogue can have one taste
+    ],
+)
+def test_one_answer_for_most_users_is_a_placeholder_whatever_category_it_takes(task, alike, failed):
+    llm = resolve({"llm": "openai"}).llm
+    questions = [Question(task, f"[{alike}, {row}]", SHAPE) for row in range(20)]
+    with open_journal() as journal:
+        for row, question in enumerate(questions):
+            title = "Example" if row < alike else f"Book {row}"
+            text = json.dumps({"category": ["news", "tv"][row % 2], "title": title, "topics": ["a"]})
+            key = reply_key(llm, payload(llm, question), sample=0, attempt=0)
+            journal.add([Reply(key, text, "stop", 0, 0, 0.0)])
+        assert Asker(llm, journal, 1).recall(questions)[0].count("repeated") == failed
 
 
 def test_keys_do_not_change():

@@ -8,7 +8,7 @@ from once.config.llm import Asked
 from once.genre.journal.database import Journal
 from once.genre.payloads import payload, reply_key
 from once.genre.questions import Outcome, Payload, Question, Reply
-from once.genre.shapes import BadReply
+from once.genre.shapes import BadReply, Choice
 
 # Puts in the journal a reply to each request that it can, under the request's key.
 Backend = Callable[[Mapping[str, Payload]], None]
@@ -85,12 +85,16 @@ class Asker:
 
 def _without_repeats(questions: Sequence[Question], outcomes: list[Outcome]) -> list[Outcome]:
     """One answer to most of the rows, where each should have its own, is a placeholder whatever it says."""
-    answers = {
-        question.data: str(outcome)
-        for question, outcome in zip(questions, outcomes, strict=True)
-        if question.task.unique and isinstance(outcome, dict)
-    }
+    texts = [_free_text(question, outcome) for question, outcome in zip(questions, outcomes, strict=True)]
+    answers = {question.data: text for question, text in zip(questions, texts, strict=True) if text}
     for answer, count in Counter(answers.values()).most_common(1):
-        if count >= LEAST_REPEATS and count > len(answers) / 2:
-            return [REPEATED if str(outcome) == answer else outcome for outcome in outcomes]
+        if count >= LEAST_REPEATS and count > questions[0].task.most_alike * len(answers):
+            return [REPEATED if text == answer else kept for text, kept in zip(texts, outcomes, strict=True)]
     return outcomes
+
+
+def _free_text(question: Question, outcome: Outcome) -> str | None:
+    """What the model wrote itself. A choice is left out, since a row's own options can force it."""
+    if isinstance(outcome, str):
+        return None
+    return str([outcome[name] for name, kind in question.shape.items() if not isinstance(kind, Choice)])

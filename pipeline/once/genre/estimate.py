@@ -24,7 +24,7 @@ from once.genre.questions import Payload
 from once.genre.tasks.jobs import make_job
 
 OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
-REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
+LIKELY_REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
 TYPICAL_PROFILE = {"topics": ["first topic", "second topic", "third topic", "fourth topic"], "regions": []}
 
 
@@ -92,7 +92,8 @@ def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *,
     inputs = sum(map(likely_input_tokens, bodies))
     outputs = OUTPUT_TOKENS[task] * len(bodies)
     if llm.backend == "openai":
-        outputs += REASONING_TOKENS * sum(body.get("reasoning_effort", "none") != "none" for body in bodies)
+        reasoning = sum(body.get("reasoning_effort", "none") != "none" for body in bodies)
+        outputs += LIKELY_REASONING_TOKENS * reasoning
         usd = cost(price_of(llm), inputs, outputs, batch=llm.batch)
         return TaskEstimate(rows, len(bodies), inputs, outputs, usd)
     # Every request shares the prefix before its last message, which is computed once.

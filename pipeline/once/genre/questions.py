@@ -25,7 +25,7 @@ class Task:
     examples: tuple[tuple[str, str], ...]  # data and reply, which a small local model needs to see
     max_tokens: int
     temperature: float
-    unique: bool = False  # whether different rows should get different answers
+    most_alike: float = 0.5  # the largest share of different rows that can truly have one answer
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,8 @@ def _describe_splits(manifest: Manifest, splits: Mapping[str, Mapping[str, Any]]
     yield from _aligned([[f"split: {manifest['split']}", *columns.values()], *rows])
 
     if is_log and splits["train"]["first"] is not None:
-        tied, cases = splits["test"]["tied"], splits["test"]["impressions"]
+        tied = splits["test"]["tied"]
+        cases = splits["test"]["impressions"]
         yield (
             f"{tied:,} of {cases:,} test targets ({tied / cases:.0%}) tie in time with the user's event "
             "before them. Equal times keep the file's order."

@@ -189,7 +189,8 @@ class BatchBackend:
 
     def _read(self, batch: Batch) -> tuple[dict[str, Reply], dict[str, Fault], bool]:
         """An ended batch's replies and faults by key, and whether all of its result files were there."""
-        replies, faults = {}, {}
+        replies = {}
+        faults = {}
         whole = True
         for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
             if (lines := self._api.results(file_id)) is None:

@@ -22,7 +22,7 @@ def summarizer(noun: str) -> Task:
             f"Describe this {noun} in one sentence of at most 30 words: its kind, subject and appeal. If "
             'you do not know it, say what its title suggests. Reply in JSON: {"description": "..."}'
         )
-    return Task(instruction, examples("summarize", noun), 96, EXACT, unique=True)
+    return Task(instruction, examples("summarize", noun), 96, EXACT)
 
 
 def profiler(noun: str) -> Task:
@@ -37,7 +37,7 @@ def profiler(noun: str) -> Task:
             f"Each title is a {noun} that one person liked. Name up to 5 genres or themes that sum up "
             'their taste, in a word or two each. Reply in JSON: {"topics": ["...", "..."]}'
         )
-    return Task(instruction, examples("profile", noun), 96, EXACT)
+    return Task(instruction, examples("profile", noun), 96, EXACT, most_alike=0.9)
 
 
 def generator(noun: str, *, chained: bool) -> Task:
