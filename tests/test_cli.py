@@ -1,5 +1,6 @@
 """The command line, the terminal, and the files that commands leave in a workspace."""
 
+import csv
 import logging
 import subprocess
 import sys
@@ -70,3 +71,11 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "top.csv", [pa.table({"title": [title], "score": [-1.5]}) for title in titles])
     expected = ["'=1+1", "' @cell", *titles[2:]]
     assert pl.read_csv(tmp_path / "top.csv").rows() == [(title, -1.5) for title in expected]
+
+
+def test_ids_in_a_csv_still_join_and_no_cell_is_a_formula(tmp_path):
+    texts = ["@ann", "-1042", "=1+1", "@SUM(1)"]
+    write_table(tmp_path / "top.csv", [pa.table({"user_id": texts, "title": texts})])
+    rows = list(csv.DictReader((tmp_path / "top.csv").read_text().splitlines()))
+    assert [row["user_id"] for row in rows] == ["@ann", "-1042", "'=1+1", "'@SUM(1)"]
+    assert all(row["title"].startswith("'") for row in rows)

@@ -15,6 +15,7 @@ from once.errors import OnceError
 from once.runtime.text_tables import FORMULA
 from once.storage.disk import atomic
 
+PLAIN_ID = r"^[-+@][\w.@+-]*$"
 Writer = Callable[[Path, pa.Schema, Iterable[pa.Table]], None]
 
 
@@ -50,15 +51,23 @@ def _write_delimited(path: Path, schema: pa.Schema, blocks: Iterable[pa.Table], 
     with pyarrow.csv.CSVWriter(path, schema, write_options=options) as writer:
         for block in blocks:
             writer.write_table(
-                pa.table([_without_formulas(column) for column in block.columns], schema=schema)
+                pa.table([_without_formulas(name, block[name]) for name in schema.names], schema=schema)
             )
 
 
-def _without_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
+def _without_formulas(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before each text that a spreadsheet would run as a formula.
+
+    An id such as `@ann` or `-1042` can call nothing, and must still join, so it stays as it is.
+    """
     if column.type not in (pa.string(), pa.large_string()):
         return column
-    return pc.replace_substring_regex(column, FORMULA, r"'\0")
+    escaped = pc.replace_substring_regex(column, FORMULA, r"'\0")
+    return (
+        pc.if_else(pc.match_substring_regex(column, PLAIN_ID), column, escaped)
+        if name.endswith("_id")
+        else escaped
+    )
 
 
 def _write_json_lines(path: Path, _schema: pa.Schema, blocks: Iterable[pa.Table]) -> None:
