@@ -82,6 +82,8 @@ def test_a_free_grid_is_the_product_of_its_lists():
         ("modle=a,b", "modle is not one of"),
         ("model=a,a", "different values"),
         ("model=[a", "not a list"),
+        ("model.history_encoder.heads=2,4 model.history_encoder=fastformer", "cannot be set, since"),
+        ("model.history_encoder=fastformer,additive model.history_encoder.heads=2", "cannot be set, since"),
         ("table2 encoder=minilm", "axis method sets encoder"),
         ("table2 method=sc", "method=sc is not one of: original, bert-base"),
         ("seeds=0 train.seeds.first=1", "train.seeds.first cannot be set"),

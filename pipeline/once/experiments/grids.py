@@ -139,10 +139,16 @@ def _cell(
 def _updated(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
     """A copy of `params` with the changes. A key such as `recipe.lr` goes under `overrides`."""
     tree = OmegaConf.create(dict(params))
-    for key, value in changes.items():
+    for key, value in sorted(changes.items(), key=lambda change: change[0].count(".")):
         in_params = key in Params.model_fields or key.partition(".")[0] in ("tune", "train")
+        path = key if in_params else f"overrides.{key}"
+        if not in_params and isinstance(chosen := OmegaConf.select(tree, path.rpartition(".")[0]), str):
+            raise OnceError(
+                f"{key} cannot be set, since {key.rpartition('.')[0]} is given as {chosen}. "
+                f"To choose a part and vary its settings, give it as a mapping with a _target_."
+            )
         try:
-            OmegaConf.update(tree, key if in_params else f"overrides.{key}", value, merge=False)
+            OmegaConf.update(tree, path, value, merge=False)
         except (OmegaConfBaseException, TypeError, ValueError) as error:
             raise OnceError(f"{key} cannot be set: {str(error).splitlines()[0]}.") from error
     return cast(dict[str, Any], OmegaConf.to_container(tree))
