@@ -12,12 +12,13 @@ from once.dire.backbone import Backbone
 from once.dire.cache_files import map_shard, shard_pattern, write_index
 from once.dire.frozen import FrozenLayers
 from once.dire.states import as_bits
-from once.dire.store import ShardStore, StoredShard, link, sequence_keys
+from once.dire.store import ShardStore, StoredShard, sequence_keys
 from once.dire.trie import Trie, added_nodes
 from once.errors import OnceError
 from once.runtime import distributed
 from once.runtime.device import DTYPES
 from once.runtime.progress import progress
+from once.storage.disk import link
 
 SHARD_NODES = 32768  # enough work to pay for reading each layer's weights again
 

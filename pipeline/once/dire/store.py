@@ -3,8 +3,6 @@
 import hashlib
 import io
 import logging
-import os
-import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +17,7 @@ import pyarrow.parquet as pq
 
 from once.arrays.ragged import Array, Ragged
 from once.dire.cache_files import map_shard, read_index
-from once.storage.disk import atomic
+from once.storage.disk import atomic, link
 from once.storage.formats import DIGITS, is_whole, write_named
 
 logger = logging.getLogger(__name__)
@@ -126,17 +124,6 @@ class ShardStore:
                 whole = StoredShard(file, table["key"].to_pylist(), Ragged.from_arrow(table["nodes"]))
                 if (shard := whole.only([key in wanted for key in whole.keys])).keys:
                     yield shard
-
-
-def link(source: Path, target: Path) -> None:
-    """Make `target` a hard link to `source`, or a copy where the two are on different disks."""
-    scratch = target.with_name(f".{os.getpid()}.{target.name}")
-    try:
-        scratch.hardlink_to(source.resolve())
-    except OSError:
-        shutil.copyfile(source, scratch)
-    scratch.replace(target)
-    scratch.unlink(missing_ok=True)  # it remains if `target` was that file already
 
 
 def prune(stores: Path) -> None:

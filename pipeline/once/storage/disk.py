@@ -30,17 +30,25 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_bytes(text.encode())
 
 
+def link(source: Path, target: Path) -> None:
+    """Make `target` a hard link to `source`, or a copy where the two are on different disks."""
+    scratch = target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        scratch.hardlink_to(source.resolve())
+    except OSError:
+        shutil.copyfile(source, scratch)
+    scratch.replace(target)
+    scratch.unlink(missing_ok=True)  # it remains if `target` was that file already
+
+
 def publish(finished: Path, output: Path) -> None:
     """Give `output` the visible files of `finished`: as hard links where both are on one disk."""
-
-    def link(source: str, target: str) -> None:
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copyfile(source, target)
-
     shutil.copytree(
-        finished, output, copy_function=link, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True
+        finished,
+        output,
+        copy_function=lambda source, target: link(Path(source), Path(target)),
+        ignore=shutil.ignore_patterns(".*"),
+        dirs_exist_ok=True,
     )
 
 
