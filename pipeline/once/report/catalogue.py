@@ -13,9 +13,9 @@ from once.serving.model import Model
 from once.storage.hashing import derive_seed
 
 TOP = 10
-SHOWN_READERS = 4
+SHOWN_USERS = 4
 SHOWN_TITLES = 5
-READERS = 1000
+USERS = 1000
 COSTLY_SCORES = 50_000
 
 
@@ -23,22 +23,22 @@ def survey(bundle: Bundle, users: Sequence[str], *, costly: bool) -> dict[str, A
     """A `costly` model, which cannot score by one matrix product, gets fewer users."""
     model = Model(bundle)
     items = len(bundle.items)
-    count = np.clip(COSTLY_SCORES // items, SHOWN_READERS, READERS) if costly else READERS
+    count = np.clip(COSTLY_SCORES // items, SHOWN_USERS, USERS) if costly else USERS
     sample = sorted(users, key=derive_seed)[:count]
     tops = pa.concat_tables(model.recommend_all(users=sample, k=TOP))
     rows = pc.index_in(tops["item_id"], bundle.items["item_id"]).to_numpy()
     lists = np.split(rows, np.flatnonzero(tops["rank"].to_numpy() == 1)[1:])
     shown = np.bincount(rows, minlength=items)
-    readers = [
+    shown_users = [
         {"history": model.history(user), "top": tops.filter(pc.field("user_id") == user)["title"].to_pylist()}
-        for user in sample[: 5 * SHOWN_READERS]
+        for user in sample[: 5 * SHOWN_USERS]
     ]
     return {
-        "readers": len(sample),
+        "users": len(sample),
         "top": TOP,
         "coverage": np.count_nonzero(shown) / items,
         "most_coverage": min(1.0, len(rows) / items),
-        # The share of one reader's list that is on another's too.
+        # The share of one user's list that is on another's too.
         "overlap": float((shown * (shown - 1)).sum() / max(1, len(rows) * (len(sample) - 1))),
         "diversity": float(np.mean([_diversity(bundle.vectors.take(row).table) for row in lists])),
         "categories": float(
@@ -50,9 +50,9 @@ def survey(bundle: Bundle, users: Sequence[str], *, costly: bool) -> dict[str, A
                 "history": r["history"][-SHOWN_TITLES:],
                 "top": r["top"][:SHOWN_TITLES],
             }
-            for r in readers
+            for r in shown_users
             if r["history"]
-        ][:SHOWN_READERS],
+        ][:SHOWN_USERS],
     }
 
 
