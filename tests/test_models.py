@@ -18,7 +18,7 @@ from once.models.sequences import Convolution
 from once.testing import check_model
 from once.training.network import Network
 
-MODELS = choices("model")
+MODELS = [name for name in choices("model") if name != "auto"]
 
 
 def prepare(workspace, model, llama, **params):
@@ -31,7 +31,8 @@ def prepare(workspace, model, llama, **params):
 def test_it_keeps_the_shipped_contract(llama, model, recipe):
     params = {"model": model, "recipe": recipe, "encoder": str(llama) if model == "plmnr" else "words"}
     check_model(
-        params, kinds=["impressions", "log"] if model in ("naml", "miner", "din") else ["impressions"]
+        params,
+        kinds=["impressions", "log"] if model in ("naml", "miner", "din", "sasrec") else ["impressions"],
     )
 
 

@@ -15,11 +15,16 @@ from once.arrays.ragged import Array
 from once.config.learner import Recipe
 from once.config.model import ModelConfig
 from once.data.examples import Cases
+from once.data.log import Log
 from once.dire.hidden_states import HiddenStates
 from once.dire.states import States
 from once.encoders.base import ContentEncoder
 from once.errors import OnceError
+from once.models.evidence.base import Evidence
+from once.models.evidence.combiner import Combiner
+from once.models.evidence.reranker import Reranker
 from once.models.history import HistoryEncoder
+from once.models.index import ItemVectors
 from once.models.interaction import Interaction
 from once.models.interests import Interests
 from once.models.parts import build_part, part_class
@@ -28,9 +33,12 @@ from once.runtime.device import Compute
 from once.storage.hashing import derive_seed
 from once.training.network import Network
 from once.training.objective import Objective
+from once.training.optimizer import Muon
 
 if TYPE_CHECKING:
     from once.dire.tuning import TopLayers
+
+COMBINER = "combiner."  # starts the names of its weights
 
 
 @dataclass(frozen=True)
@@ -121,7 +129,7 @@ def build_objective(recipe: Recipe, cases: Cases, seed: int) -> Objective:
 
 
 def build_optimizer(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
-    """Adam at the recipe's `lr`, but for the parameters that a part gives another of its rates."""
+    """The recipe's optimizer at its `lr`, but for the parameters that a part gives another rate."""
     rates = recipe.model_dump()
     named = network.content.learning_rates() | network.recommender.learning_rates()
     own = {parameter: rates[key] for key, parameters in named.items() for parameter in parameters}
@@ -130,12 +138,34 @@ def build_optimizer(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
         if parameter.requires_grad:
             by_rate[own.get(parameter) or recipe.lr].append(parameter)
     groups = [{"params": parameters, "lr": rate} for rate, parameters in by_rate.items()]
-    return torch.optim.Adam(groups, fused=True)
+    if recipe.optimizer == "adam":
+        return torch.optim.Adam(groups, fused=True)
+    network.recommender.sparse_gradients = True
+    layers = [module for module in network.modules() if isinstance(module, torch.nn.Linear)]
+    return Muon(groups, matrices=[layer.weight for layer in layers if layer.weight not in own])
+
+
+def build_reranker(
+    config: ModelConfig, recommender: Recommender, items: ItemVectors, log: Log, weights: Mapping[str, Tensor]
+) -> Reranker | None:
+    """The second stage of a model that has evidence, which counts the positives of `log`.
+
+    Its combiner is that of `weights`, if they have one yet.
+    """
+    if config.evidence is None:
+        return None
+    evidence = build_part(config.evidence, Evidence, log=log, items=config.sizes.items)  # type: ignore[type-abstract]
+    state = _under(COMBINER, weights)
+    return Reranker.of(
+        recommender, items, config.sizes.items, evidence, Combiner.of(state) if state else None
+    )
 
 
 def check_parts(config: ModelConfig, recipe: Recipe) -> None:
     """Stop if a part cannot be imported or built, or does not fit the others."""
     part_class(config.content_encoder, ContentEncoder)  # type: ignore[type-abstract]
+    if config.evidence:
+        part_class(config.evidence, Evidence)  # type: ignore[type-abstract]
     objective = part_class(recipe.objective, Objective)  # type: ignore[type-abstract]
     try:
         recommender = build_recommender(config)
@@ -172,13 +202,15 @@ def _hidden_states(config: ModelConfig, content: Content, compute: Compute) -> H
     return HiddenStates(states=content.states, top=top, skipped=skipped, compute=compute)
 
 
+def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+
+
 def _load(
     module: torch.nn.Module, needed: Mapping[str, Tensor], weights: Mapping[str, Tensor], prefix: str
 ) -> None:
     """The stored weights must be exactly the `needed` ones: a missing one would stay random in silence."""
-    stored = {
-        name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)
-    }
+    stored = _under(prefix, weights)
     shapes = [{(name, tensor.shape) for name, tensor in state.items()} for state in (needed, stored)]
     if misfits := sorted({prefix + name for name, _ in shapes[0] ^ shapes[1]}):
         raise OnceError(

@@ -23,16 +23,25 @@ def add_ranking_arguments(parser: ArgumentParser) -> None:
         help="use an exported model, not the workspace's",
     )
     parser.add_argument("--trust", action="store_true", help="let an exported model run its own plug-ins")
-    add_seed_argument(parser)
+    add_workspace_arguments(parser)
 
 
-def add_seed_argument(parser: ArgumentParser) -> None:
+def add_workspace_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="which of the workspace's models (the first)")
+    parser.add_argument(
+        "--evaluated",
+        action="store_true",
+        help="the model that was evaluated, before its final fit on every row",
+    )
 
 
-def open_bundle(exported: Path | None, seed: int | None, trust: bool) -> "Bundle":
+def open_bundle(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Bundle":
     if exported and seed is not None:
         raise OnceError("An exported model has one seed. Leave out --seed.")
+    if exported and evaluated:
+        raise OnceError(
+            "An export holds one model. Pass --evaluated to `once export`, and leave it out here."
+        )
     if exported:
         from once.serving.export import read_export
 
@@ -40,7 +49,7 @@ def open_bundle(exported: Path | None, seed: int | None, trust: bool) -> "Bundle
     from once.steps.trained import read_bundle
     from once.workspace.paths import Workspace
 
-    return read_bundle(Workspace(Path()), seed)
+    return read_bundle(Workspace(Path()), seed, evaluated=evaluated)
 
 
 def show(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from once.cli.ranking import add_ranking_arguments, open_bundle, show
+from once.errors import OnceError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--candidates", dest="candidate_file", type=Path, metavar="FILE", help="rank these, not the catalogue"
     )
+    parser.add_argument("--explain", action="store_true", help="name the history item that most led to each")
     add_ranking_arguments(parser)
 
 
@@ -35,14 +37,18 @@ def run(
     trust: bool,
     exported: Path | None,
     seed: int | None,
+    evaluated: bool,
+    explain: bool,
 ) -> None:
     from once.serving.model import Model
     from once.storage.table_files import write_table, writer_for
     from once.workspace.repository import keep_out_of_git
 
+    if output and explain:
+        raise OnceError("--explain is for one --user or --history. Leave it out with --all.")
     if output:
         writer_for(output)  # an unknown suffix is refused before the model is loaded
-    bundle = open_bundle(exported, seed, trust)
+    bundle = open_bundle(exported, seed, trust, evaluated)
     candidates = None
     if candidate_file:
         from once.data.files.candidates import read_candidates  # polars takes a while to load
@@ -54,5 +60,5 @@ def run(
         write_table(output, model.recommend_all(candidates=candidates, k=k))
         print(f"Wrote the top {k} of {len(model.user_ids):,} users to {output}.")
     else:
-        found = model.recommend(user=user, history=history, candidates=candidates, k=k)
+        found = model.recommend(user=user, history=history, candidates=candidates, k=k, explain=explain)
         show([asdict(item) for item in found], as_json=as_json)

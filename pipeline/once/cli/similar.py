@@ -18,11 +18,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(
-    *, titles: list[str], k: int, as_json: bool, trust: bool, exported: Path | None, seed: int | None
+    *,
+    titles: list[str],
+    k: int,
+    as_json: bool,
+    trust: bool,
+    exported: Path | None,
+    seed: int | None,
+    evaluated: bool,
 ) -> None:
     from once.serving.model import Model
 
-    model = Model(open_bundle(exported, seed, trust))
+    model = Model(open_bundle(exported, seed, trust, evaluated))
     if len(titles) == 1:
         show([asdict(item) for item in model.similar(titles[0], k=k)], as_json=as_json)
     else:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from once.config.base import Count, Positive, Section, Share, Text
+from once.config.base import Count, Natural, Positive, Section, Share, Text
 
 Kind = Literal["impressions", "log"]
 
@@ -44,7 +44,13 @@ class Recipe(Section):
     name: Text
     scorer: Part
     objective: Part
+    evidence: Part | None
+    count_validation: bool
     item_embedding: bool
+    optimizer: Literal["adam", "muon"]
+    schedule: Literal["constant", "linear"]
+    tuning_passes: Count | None
+    final_epochs: Natural
     lr: Positive
     lora_lr: Positive | None
     full_lr: Positive
@@ -59,6 +65,7 @@ class Recipe(Section):
     dropout: Share
     lora: Lora
     standardize: bool
+    whiten: bool
     fusion: Literal["attention", "mean"]
     temperature: Positive | None
     residual_interests: bool

@@ -34,6 +34,7 @@ class ModelConfig(Section):
     history_encoder: Part
     interaction: Part
     scorer: Part
+    evidence: Part | None
     item_embedding: bool
     profiles: Literal["none", "replace", "residual"]
     width: int

@@ -29,7 +29,7 @@ GROUPS = ("dataset", "llm", "encoder", "model", "recipe")
 TASKS = get_args(TaskName)
 ALIASES = {"none": [], "all": ["cs", "up_cg"]}
 # With any of these overridden, the parts are no longer those that the presets were tested with.
-CHOOSING_PARTS = {"scorer", "objective", "temperature", "in_batch"}
+CHOOSING_PARTS = {"scorer", "objective", "evidence", "temperature", "in_batch"}
 
 
 class Params(Section):
@@ -42,7 +42,7 @@ class Params(Section):
     llm: Text = "local"
     encoder: Text = "smollm2-135m"
     tune: dict[str, Any] = Field(default_factory=dict)
-    model: Text = "naml"
+    model: Text = "auto"
     recipe: Text = "best"
     train: dict[str, Any] = Field(default_factory=dict)
     overrides: dict[str, Any] | None = None

@@ -10,15 +10,23 @@ from omegaconf.errors import OmegaConfBaseException
 from once.config.composition import Tree, as_tree, not_a_mapping, overridden, read_yaml, require_preset
 from once.errors import OnceError
 
-PARTS = {"model": ("content_encoder", "history_encoder", "interaction"), "recipe": ("scorer", "objective")}
+PARTS = {
+    "model": ("content_encoder", "history_encoder", "interaction"),
+    "recipe": ("scorer", "objective", "evidence"),
+}
 
 
 def learner_tree(tree: Tree, overrides: Tree, *, conditions: Sequence[str], words: bool, root: Path) -> Tree:
     """`tree` and `overrides` have the sections `model` and `recipe`.
 
-    A preset's `when` maps a kind of data, or a data set's name, to the values that it has there.
+    A preset's `when` maps a kind of data, a data set's name or a model's, to the values that it has there.
+    Those values may have a `when` of their own.
     """
-    learner = {name: _where_it_applies(tree[name], conditions) for name in PARTS}
+    model = _where_it_applies(tree["model"], conditions)
+    learner = {
+        "model": model,
+        "recipe": _where_it_applies(tree["recipe"], [*conditions, model.get("name", "")]),
+    }
     overrides = {name: overrides.get(name, {}) for name in PARTS}
     for name, section in overrides.items():
         if not isinstance(section, dict):
@@ -33,9 +41,11 @@ def learner_tree(tree: Tree, overrides: Tree, *, conditions: Sequence[str], word
         learner["model"]["content_encoder"] = "words" if words else fusion
     for section, parts in PARTS.items():
         for part in parts:
-            learner[section][part] = _part(
-                section, part, learner[section][part], overrides[section].get(part), root
-            )
+            override = overrides[section].get(part)
+            if part == "evidence" and part in overrides[section] and override is None:
+                learner[section][part] = None
+            else:
+                learner[section][part] = _part(section, part, learner[section][part], override, root)
     try:
         return as_tree(OmegaConf.create(learner), resolve=True)
     except OmegaConfBaseException as error:
@@ -45,7 +55,8 @@ def learner_tree(tree: Tree, overrides: Tree, *, conditions: Sequence[str], word
 def _where_it_applies(preset: Tree, conditions: Sequence[str]) -> Tree:
     values = {key: value for key, value in preset.items() if key != "when"}
     for condition in conditions:
-        values |= preset.get("when", {}).get(condition, {})
+        if condition in preset.get("when", {}):
+            values |= _where_it_applies(preset["when"][condition], conditions)
     return values
 
 
@@ -71,4 +82,4 @@ def _part(section: str, group: str, preset: Any, override: Any, root: Path) -> A
     chosen = preset if override is None or changes_settings else override
     if isinstance(chosen, str):
         chosen = read_yaml(require_preset(group, chosen, root, ", or a mapping with a _target_"))
-    return overridden(chosen, override, f"{section}.{group}.") if changes_settings else chosen
+    return overridden(chosen, override, f"{section}.{group}.") if changes_settings and chosen else chosen

@@ -45,6 +45,7 @@ class TrainPlan(Section):
             history_encoder=model.history_encoder,
             interaction=model.interaction,
             scorer=recipe.scorer,
+            evidence=recipe.evidence if kind == "log" else None,
             item_embedding=recipe.item_embedding,
             profiles=profiles if self.profiles else "none",
             width=recipe.width,
@@ -66,6 +67,16 @@ class TrainManifest(Section):
     plugins: dict[
         str, str
     ]  # the workspace's own Python files that the parts need, with the hashes of their code
+
+    @property
+    def has_final_fit(self) -> bool:
+        """Whether each seed also has a model that went on to learn from the held-out rows."""
+        return self.config.kind == "log" and self.learner.recipe.final_epochs > 0
+
+    @property
+    def counted_for_test(self) -> str:
+        """The last split that the evidence counts when the test cases are ranked."""
+        return "validation" if self.learner.recipe.count_validation else "train"
 
 
 class EvaluatePlan(Section):

@@ -44,6 +44,12 @@ class Log:
         """Each user's positive items, oldest first."""
         return Ragged(self.events.values[self.positive], self._positives_before[self.events.offsets])
 
+    @cached_property
+    def positive_times(self) -> Array:
+        """The time of each slot of `positives`."""
+        times: Array = self.time[self.positive]
+        return times
+
     def latest(self) -> Positions:
         """Every user after their last event."""
         offsets = self.events.offsets
@@ -59,13 +65,20 @@ class Log:
 
     def histories(self, at: Positions, limit: int | None) -> Ragged:
         """The newest `limit` positive items before each position, oldest first."""
-        first = self._positives_before[at.start]
-        stop = self._positives_before[at.end]
-        return Ragged.from_runs(self.positives.values, np.maximum(first, stop - (limit or stop)), stop)
+        return self._newest(self.positives.values, at, limit)
+
+    def history_times(self, at: Positions, limit: int | None) -> Ragged:
+        """The time of each item of `histories`."""
+        return self._newest(self.positive_times, at, limit)
 
     def touched(self, at: Positions) -> Ragged:
         """The items of all events before each position, liked or not."""
         return Ragged.from_runs(self.events.values, at.start, at.end)
+
+    def _newest(self, values: Array, at: Positions, limit: int | None) -> Ragged:
+        first = self._positives_before[at.start]
+        stop = self._positives_before[at.end]
+        return Ragged.from_runs(values, np.maximum(first, stop - (limit or stop)), stop)
 
     @cached_property
     def _positives_before(self) -> Array:

@@ -1,11 +1,11 @@
 """The one way to build a user, for training, evaluation and serving alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from once.arrays.ragged import Array, Ragged
-from once.data.log import Log, Positions
+from once.data.log import NO_TIME, Log, Positions
 from once.data.schema import NEW_USER_CLICKS
 
 
@@ -15,12 +15,13 @@ class UserBatch:
 
     user: Array  # their numbers
     history: Ragged  # item numbers, oldest first
+    times: Ragged  # of those items, or NO_TIME
     topics: Ragged
     regions: Ragged
 
     @staticmethod
     def without_profiles(user: Array, history: Ragged) -> "UserBatch":
-        return UserBatch(user, history, Ragged.empty(len(user)), Ragged.empty(len(user)))
+        return UserBatch(user, history, _untimed(history), Ragged.empty(len(user)), Ragged.empty(len(user)))
 
     def __len__(self) -> int:
         return len(self.user)
@@ -32,9 +33,18 @@ class UserBatch:
         parts = map(Ragged.stack, zip(self._ragged, others._ragged, strict=True))
         return UserBatch(np.concatenate([self.user, others.user]), *parts)
 
+    def with_history(self, keep: Array) -> "UserBatch":
+        """The same users, with only the slots of their histories where `keep` is True."""
+        return replace(self, history=self.history.where(keep), times=self.times.where(keep))
+
+    def newest(self, counts: Array | int) -> "UserBatch":
+        """The same users, with at most so many of the newest items of each history."""
+        history = self.history
+        return self.with_history(history.columns >= (history.lengths - counts)[history.rows])
+
     @property
-    def _ragged(self) -> tuple[Ragged, Ragged, Ragged]:
-        return self.history, self.topics, self.regions
+    def _ragged(self) -> tuple[Ragged, Ragged, Ragged, Ragged]:
+        return self.history, self.times, self.topics, self.regions
 
 
 @dataclass(frozen=True)
@@ -71,9 +81,14 @@ class UserBuilder:
             rows = table.take(at.user)
             return rows.where(shown[rows.rows])
 
-        history = self.log.histories(at, self.history)
-        history = history.extend(rows_of(added.generated, informed & self.is_new(at)))
-        return UserBatch(at.user, history, rows_of(added.topics, informed), rows_of(added.regions, informed))
+        generated = rows_of(added.generated, informed & self.is_new(at))
+        return UserBatch(
+            user=at.user,
+            history=self.log.histories(at, self.history).extend(generated),
+            times=self.log.history_times(at, self.history).extend(_untimed(generated)),
+            topics=rows_of(added.topics, informed),
+            regions=rows_of(added.regions, informed),
+        )
 
     def anonymous(self, history: Array) -> UserBatch:
         """A user whom the log does not have."""
@@ -92,3 +107,7 @@ class UserBuilder:
 
     def is_new(self, at: Positions) -> Array:
         return self.log.history_lengths(at) <= NEW_USER_CLICKS
+
+
+def _untimed(items: Ragged) -> Ragged:
+    return items.with_values(np.full(len(items.values), NO_TIME))

@@ -10,13 +10,16 @@ from once.data.examples import Cases
 from once.data.ingested import Ingested
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.top_k import CUTOFFS, Ranks, rank_targets
+from once.models.evidence.reranker import Reranker
 from once.models.index import ItemIndex, ItemVectors, blocks_of_pairs, score_pairs
 from once.models.recommender import Recommender
 from once.runtime import distributed
 from once.training.loop import require_finite
 from once.training.network import Network
 
-VALIDATION_CASES = 10_000  # of a log, after each epoch
+# After each epoch on a log: as many cases as these pairs of a case and an item allow, within these bounds.
+VALIDATION_PAIRS = 500_000_000
+VALIDATION_CASES = (3000, 10_000)
 # A model that runs a network for each pair of a user and an item ranks as many cases as these allow.
 COSTLY_PAIRS = 5_000_000
 FEWEST_CASES = 100
@@ -56,6 +59,21 @@ def measure(
     return Measured(shown, ranked, ranks)
 
 
+def measure_reranked(reranker: Reranker, data: Ingested, cases: Cases, split: str) -> Measured:
+    """The same for a model with evidence, whose combiner learnt from the validation cases."""
+    real = len(data.items)
+    catalogue = data.catalogue(split)
+
+    def ranker(block: Cases) -> Array:
+        excluded = block.builder.excluded(block.at)
+        scores = reranker.scores(block.users, excluded, among=catalogue, fitted_on=split == "validation")
+        return scores[:, :real].numpy()
+
+    ranks, shown = rank_targets(ranker, cases, real, catalogue)
+    require_finite(shown)
+    return Measured(shown, np.arange(len(cases)), ranks)
+
+
 def score_shown(recommender: Recommender, items: ItemVectors, cases: Cases) -> Array:
     """A score for each item that was shown. Several processes share the cases."""
     recommender.eval()
@@ -80,7 +98,8 @@ class Validation:
         self.ranks_catalogue = data.is_log and network.recommender.matches
         self.monitor = "validation_ndcg" if data.is_log else "validation_auc"
         if data.is_log:
-            self.cases = self.cases.take(self.cases.sample(VALIDATION_CASES))
+            count = np.clip(VALIDATION_PAIRS // len(data.items), *VALIDATION_CASES)
+            self.cases = self.cases.take(self.cases.sample(int(count)))
             self.items = np.arange(len(data.categories))
         elif network.content.item_buffers:  # reading the training items also renews the memory of them
             self.items = np.union1d(self.cases.items(), data.training_items())

@@ -13,6 +13,7 @@ from once.runtime import distributed
 CUTOFFS = (10, 20)
 SCORES_PER_CALL = 1 << 23
 CASES_PER_CALL = 512
+FEWEST_PER_CALL = 32  # with fewer, reading the item vectors takes longer than multiplying by them
 
 # Gives `[cases, items]` scores for some cases. It may read their users, and never their targets.
 Ranker = Callable[[Cases], Array]
@@ -46,6 +47,10 @@ class Ranks:
         return metrics
 
 
+def cases_per_call(items: int) -> int:
+    return int(np.clip(SCORES_PER_CALL // items, FEWEST_PER_CALL, CASES_PER_CALL))
+
+
 def rank_targets(ranker: Ranker, cases: Cases, items: int, catalogue: Array | None) -> tuple[Ranks, Array]:
     """Each target's rank among `items`, or among those of `catalogue`; and the scores of what was shown.
 
@@ -53,8 +58,7 @@ def rank_targets(ranker: Ranker, cases: Cases, items: int, catalogue: Array | No
     """
     counts = np.zeros((2, len(cases)), np.int64)
     shown = np.zeros(len(cases.shown.values), np.float32)
-    size = np.clip(SCORES_PER_CALL // items, 1, CASES_PER_CALL)
-    for rows in distributed.mine(split_by_cost(np.ones(len(cases), np.int64), size)):
+    for rows in distributed.mine(split_by_cost(np.ones(len(cases), np.int64), cases_per_call(items))):
         block = cases.take(rows)
         scores = ranker(block)
         slots = slice(cases.shown.offsets[rows[0]], cases.shown.offsets[rows[-1] + 1])

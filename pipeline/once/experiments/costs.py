@@ -10,6 +10,7 @@ import polars as pl
 
 from once.arrays.numbering import distinct
 from once.arrays.ragged import Ragged
+from once.config.learner import Recipe
 from once.config.llm import Asked, TaskPlan
 from once.config.settings import Settings
 from once.config.training import TrainPlan
@@ -176,17 +177,23 @@ class CostEstimate:
             self.caching_seconds += caching_seconds(nodes, plan.cache.frozen_layers, model)
         if plan.tuned_layers:
             # Reading an item for validation costs under half as much as learning from it.
-            encoded = (_items_in_an_epoch(plan, ingest) / items.height + 0.4) * self._cache_tokens[cache]
+            data = Ingested(ingest, plan.history)
+            recipe = plan.learner(data.kind).recipe
+            if data.is_log and recipe.tuning_passes and recipe.fusion == "mean":
+                reads = 1.0
+                epochs = min(recipe.tuning_passes, plan.epochs)
+            else:
+                reads = _items_in_an_epoch(data, recipe) / items.height
+                epochs = plan.epochs + recipe.final_epochs if data.is_log else plan.epochs
+            encoded = (reads + 0.4) * self._cache_tokens[cache]
             epoch = tuning_seconds(round(encoded), plan.tuned_layers, model, lora=plan.lora)
             self.epoch_seconds += epoch
-            self.training_seconds += epoch * plan.epochs * len(plan.seeds)
+            self.training_seconds += epoch * epochs * len(plan.seeds)
 
 
-def _items_in_an_epoch(plan: TrainPlan, ingest: Path) -> int:
+def _items_in_an_epoch(data: Ingested, recipe: Recipe) -> int:
     """The distinct items that one batch takes through the tuned layers, times the number of batches."""
-    data = Ingested(ingest, plan.history)
     train = data.cases("train")
-    recipe = plan.learner(data.kind).recipe
     objective = ShownItems(cases=train, batch_size=recipe.batch_size, negatives=recipe.negatives, seed=0)
     batch = objective.batch(0, 0, objective.generator(0, 0))
     history = batch.users.history

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
-from once.arrays.ragged import Ragged
+from once.arrays.ragged import Array, Ragged
 from once.runtime.device import to_device
 
 
@@ -23,13 +23,14 @@ class Bags:
     bag: Tensor  # [S] the bag that each slot is in
     cell: Tensor  # [S] each slot's place in a flattened [B, L]
     longest: int
+    lengths: Array  # [B], on the host
 
     @staticmethod
     def of(ragged: Ragged, device: torch.device) -> "Bags":
         longest = int(ragged.lengths.max(initial=0))
         parts = (ragged.values, ragged.offsets, ragged.rows, ragged.rows * longest + ragged.columns)
         index, offsets, bag, cell = (to_device(part, device) for part in parts)
-        return Bags(index, offsets, bag, cell, longest)
+        return Bags(index, offsets, bag, cell, longest, ragged.lengths)
 
     def of_slots(self) -> "Bags":
         """The same bags, over a table that has one row for each slot."""

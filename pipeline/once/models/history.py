@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize, pad
 
+from once.models.bags import Bags
 from once.models.query import Query
 from once.models.sequences import (
     Convolution,
@@ -29,10 +30,15 @@ class HistoryEncoder(nn.Module, ABC):
     vectors = 1  # K
     sees_candidate = False  # whether its output differs from candidate to candidate
     sees_only_category = False  # whether it then depends on nothing but the candidate's category
+    causal = False  # whether it has `at_slots`
 
     @abstractmethod
     def forward(self, query: Query) -> Tensor:
         """`[B, K, D]`, or `[S, K, D]` if it sees the candidate."""
+
+    def at_slots(self, table: Tensor, history: Bags, slots: Tensor) -> Tensor:
+        """`[T, D]`: for each of these slots of `history`, the output if the history ended there."""
+        raise NotImplementedError
 
     def penalty(self, vectors: Tensor) -> Tensor | float:
         """What this encoder adds to the loss, given its output."""

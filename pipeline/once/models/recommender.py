@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import embedding, pad
 
 from once.errors import OnceError
 from once.models.bags import Bags
@@ -53,6 +53,7 @@ class Recommender(nn.Module):
         self.interaction = interaction
         self.interests = interests
         self.item_embedding = nn.Parameter(torch.zeros(embedded_items, width)) if embedded_items else None
+        self.sparse_gradients = False  # for `item_embedding`, which an optimizer must ask for
         self.empty_history = nn.Parameter(0.01 * torch.randn(1, width))  # stands in as its one item
 
     @property
@@ -64,6 +65,11 @@ class Recommender(nn.Module):
     def has_user_vectors(self) -> bool:
         """Whether those products are at least a part of the scores."""
         return self.matches
+
+    @property
+    def causal(self) -> bool:
+        """Whether it has `queries_at`, and so can learn from every position of a history in one pass."""
+        return False
 
     @property
     def pointwise(self) -> bool:
@@ -78,8 +84,13 @@ class Recommender(nn.Module):
         """`[N, D]`, from the content vectors of the items with these numbers."""
         if self.item_embedding is None:
             return content
-        own = self.item_embedding.index_select(0, items.clamp(max=len(self.item_embedding) - 1))
+        rows = items.clamp(max=len(self.item_embedding) - 1)
+        own = embedding(rows, self.item_embedding, sparse=self.sparse_gradients)
         return content + own * (items < len(self.item_embedding))[:, None]
+
+    def content_vectors(self, table: Tensor) -> Tensor:
+        """The inverse of `item_table`, for the table of all items."""
+        return table - self.item_table(torch.zeros_like(table), torch.arange(len(table), device=table.device))
 
     def forward(self, table: Tensor, categories: Tensor, users: UserTensors, candidates: Bags) -> Scored:
         """Score each user's own candidates. `categories` has one number for each row of `table`."""
@@ -109,6 +120,10 @@ class Recommender(nn.Module):
     def queries(self, user_vectors: Tensor) -> Tensor:
         """User vectors, with any term that all users share."""
         return user_vectors
+
+    def queries_at(self, keys: Tensor, users: UserTensors, slots: Tensor) -> Tensor:
+        """`[T, D]`: for each of these slots of the histories, the user's query if the history ended there."""
+        raise NotImplementedError
 
     def combine(self, products: Tensor, interactions: Tensor) -> Tensor:
         """The scores of a model that does not match, from the products of `queries` and `keys`."""

@@ -68,3 +68,14 @@ def spread(function: Callable[[Array], Tensor], items: Array) -> Tensor:
     if own.requires_grad:
         own.register_hook(lambda gradient: gradient * count())
     return torch.cat(parts)[: len(items)]
+
+
+def with_mean_gradient(tensor: Tensor) -> Tensor:
+    """For a tensor that all ranks compute alike and then use for different examples.
+
+    What made the tensor gets the ranks' mean gradient, just as if they had all computed one loss.
+    """
+    if count() > 1 and tensor.requires_grad:
+        tensor = tensor.view_as(tensor)
+        tensor.register_hook(lambda gradient: summed(gradient.contiguous() / count()))
+    return tensor

@@ -71,7 +71,9 @@ class Bundle:
     items: pa.Table  # item_id, title, category, and as `popularity` how many users chose each
     vectors: ItemVectors  # of those items, and then of the generated ones
     users: KnownUsers
+    counted: Array  # True for each event of those users that the evidence counts
     tokenizer: Tokenizer
     base: Callable[[], Path]  # the language model's folder, which only an unseen item needs
     plugins: dict[str, Path]  # the user's own Python files that the parts need, by their relative names
     metrics: dict[str, Any] | None
+    final_fit: bool  # whether it went on to learn from the rows on which those were taken

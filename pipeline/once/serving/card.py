@@ -46,6 +46,8 @@ def model_card(bundle: Bundle) -> str:
     results = (
         _results(bundle.metrics) if bundle.metrics else "It had not been evaluated when it was exported."
     )
+    if bundle.metrics and bundle.final_fit:
+        results += "\n\nThe model then went on to learn from the held-out rows too."
     return CARD.format(facts=markdown(["", ""], facts), results=results)
 
 

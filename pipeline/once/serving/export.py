@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
+from once.arrays.ragged import Ragged
 from once.config.fingerprint import targets_in
 from once.config.model import ModelConfig
 from once.dire.architecture import Architecture
@@ -48,7 +49,8 @@ def write_export(bundle: Bundle, folder: Path) -> None:
         write_weights(work / "model.safetensors", bundle.weights)
         write_text(work / "tokenizer.json", bundle.tokenizer.to_str())
         _write_items(bundle, work)
-        pq.write_table(bundle.users.to_table(), work / "users.parquet")
+        counted = bundle.users.builder.log.events.with_values(bundle.counted).to_arrow()
+        pq.write_table(bundle.users.to_table().append_column("counted", counted), work / "users.parquet")
         for name, source in bundle.plugins.items():
             (work / "code" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, work / "code" / name)
@@ -61,6 +63,7 @@ def write_export(bundle: Bundle, folder: Path) -> None:
             "seed": bundle.seed,
             "config": bundle.config.model_dump(mode="json"),
             "metrics": bundle.metrics,
+            "final_fit": bundle.final_fit,
             "files": files,
             "base_files": _hashes(work / "base"),
         }
@@ -98,10 +101,12 @@ def read_export(folder: Path, *, trusted: bool = False) -> Bundle:
         items=contents.items.drop_columns(generated.column_names),
         vectors=ItemVectors(table, torch.tensor(np.asarray(numbers["category_number"]))),
         users=KnownUsers.from_table(contents.users, config),
+        counted=Ragged.from_arrow(contents.users["counted"]).values,
         tokenizer=load_tokenizer(folder),
         base=cache(lambda: _verified_base(base, manifest, config.cache.revision)),
         plugins=plugins,
         metrics=contents.manifest["metrics"],
+        final_fit=contents.manifest["final_fit"],
     )
 
 

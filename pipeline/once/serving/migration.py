@@ -62,7 +62,7 @@ def _from_version_1(old: Contents) -> Contents:
     config = _config(
         old.manifest["trained"]["plan"], old.manifest["trained"]["sizes"] | {"users": len(old.users)}
     )
-    manifest = old.manifest | {"version": 2, "config": config, "metrics": None}
+    manifest = old.manifest | {"version": 2, "config": config, "metrics": None, "final_fit": False}
     return Contents(manifest, weights, old.items.rename_columns({"readers": "popularity"}), _users(old.users))
 
 
@@ -102,6 +102,7 @@ def _config(plan: dict[str, Any], sizes: dict[str, int]) -> dict[str, Any]:
         "history_encoder": HISTORY_ENCODERS[model["history_encoder"]],
         "interaction": {"_target_": INTERACTIONS[model["interaction"]]},
         "scorer": scorer,
+        "evidence": None,
         "item_embedding": bool(recipe["item_id_lr"]),
         "profiles": profiles if plan["profiles"] else "none",
         "width": recipe["width"],
@@ -123,6 +124,7 @@ def _users(old: pa.Table) -> pa.Table:
             "snapshot_length": zeros,
             "items": events.to_arrow(),
             "positive": events.with_values(events.columns >= read.lengths[events.rows]).to_arrow(),
+            "counted": events.with_values(np.zeros(len(events.values), bool)).to_arrow(),
             "time": events.with_values(np.full(len(events.values), NO_TIME)).to_arrow(),
             "generated": Ragged.empty(len(old)).to_arrow(),  # they stand in the history
             "topics": old["topics"],

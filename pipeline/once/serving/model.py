@@ -12,11 +12,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from once.arrays.ragged import Array, Ragged
-from once.assembly import load_recommender
-from once.data.users import UserBatch
+from once.assembly import build_reranker, load_recommender
 from once.errors import OnceError
+from once.models.evidence.reranker import Reranker
 from once.models.index import ItemIndex, ItemVectors
 from once.serving.bundle import Bundle
+from once.serving.candidates import Candidates, Request
 
 Item = str | Mapping[str, str]  # a title, or the item's fields and optionally its `item_id`
 SCORES_PER_CALL = 1 << 22
@@ -32,24 +33,10 @@ class Recommendation:
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """The items to rank in one call: the catalogue, or the caller's list."""
+class ExplainedRecommendation(Recommendation):
+    """A recommended item, and the title of the history item that most led to it, if there is a history."""
 
-    index: ItemIndex
-    ids: list[str]
-    titles: list[str]
-    catalogue_rows: Ragged | None  # of each listed item, which has none if it is unseen
-
-    def scores(self, users: UserBatch, known: ItemVectors, excluded: Ragged, k: int) -> Tensor:
-        """`[users, items]`, with -inf for each user's `excluded` rows of the catalogue."""
-        if (rows := self.catalogue_rows) is None:
-            scores = self.index.top_scores(users, known, max(1, k) + excluded.lengths)
-            scores.numpy()[excluded.rows, excluded.values] = -np.inf
-            return scores
-        scores = self.index.scores(users, known)
-        for user in range(len(users)):
-            scores.numpy()[user, rows.rows[np.isin(rows.values, excluded[user])]] = -np.inf
-        return scores
+    because: str | None
 
 
 class Model:
@@ -81,16 +68,35 @@ class Model:
         history: Sequence[Item] | None = None,
         candidates: Sequence[Item] | None = None,
         k: int = 10,
+        explain: bool = False,
     ) -> list[Recommendation]:
-        """The best `k` of the catalogue or of `candidates`, for a known user or a history, oldest first."""
+        """The best `k` of the catalogue or of `candidates`, for a known user or a history, oldest first.
+
+        With `explain`, each is an `ExplainedRecommendation`.
+        """
         if (user is None) == (history is None):
             raise OnceError("Give either a user or a history.")
         ranked = self._candidates(candidates)
-        if history is None:
-            scores = self._scores_of_known(ranked, self._users([str(user)]), k)
-        else:
-            scores = self._scores_of_typed(ranked, _as_fields(history), k)
-        return _top(scores[0], ranked.ids, ranked.titles, k)
+        typed = _as_fields([] if history is None else history)
+        request = (
+            self._typed_request(typed) if user is None else self._known_request(self._users([str(user)]))
+        )
+        scores = self._scores(ranked, request, k)[0]
+        if ranked is not self._catalogue and not self._builder.repeats:
+            titles = {_plain(item.get("title", "")) for item in typed} - {""}
+            scores[[_plain(title) in titles for title in ranked.titles]] = -torch.inf
+        found = _top(scores, ranked.ids, ranked.titles, k)
+        if not explain:
+            return found
+        titles_by_row = dict(enumerate(self.titles))
+        titles_by_row |= enumerate(
+            (item.get("title", "") for item in typed if not self._matches(item)), len(self._known)
+        )
+        reasons = self._reasons(ranked, request, _best(scores, k)[1][: len(found)].numpy())
+        return [
+            ExplainedRecommendation(item.item_id, item.title, item.score, titles_by_row.get(row))
+            for item, row in zip(found, reasons.tolist(), strict=True)
+        ]
 
     def recommend_all(
         self, *, users: Sequence[str] | None = None, candidates: Sequence[Item] | None = None, k: int = 10
@@ -101,7 +107,9 @@ class Model:
         names = {"item_id": pa.array(ranked.ids), "title": pa.array(ranked.titles)}
         size = max(1, SCORES_PER_CALL // (len(ranked.ids) * self._recommender.history_encoder.vectors))
         for block in np.split(rows, range(size, len(rows), size)):
-            values, columns = (part.numpy() for part in _best(self._scores_of_known(ranked, block, k), k))
+            values, columns = (
+                part.numpy() for part in _best(self._scores(ranked, self._known_request(block), k), k)
+            )
             row, rank = np.nonzero(np.isfinite(values))
             chosen = {name: column.take(columns[row, rank]) for name, column in names.items()}
             user_ids = self._bundle.users.ids.take(block[row])
@@ -112,11 +120,13 @@ class Model:
         if unknown := [name for name in item_ids if name not in self._item_rows]:
             raise OnceError(f"The catalogue has no item {unknown[0]!r}.")
         known = self._bundle.users
-        users = self._builder.build(replace(known.served, end=known.scored_end).take(self._users([user])))
+        rows = self._users([user])
+        users = self._builder.build(replace(known.served, end=known.scored_end).take(rows))
         if not item_ids:
             return []
-        items = self._known.take(np.array([self._item_rows[name] for name in item_ids]))
-        return ItemIndex(self._recommender, items).scores(users, self._known)[0].tolist()
+        listed = self._candidates_of([{"item_id": name} for name in item_ids])
+        request = replace(self._known_request(rows), users=users)
+        return listed.scores(request, self._known, self._reranker, len(item_ids))[0].tolist()
 
     def history(self, user: str) -> list[str]:
         """The titles by which a known user is scored, oldest first, less any generated ones."""
@@ -137,23 +147,44 @@ class Model:
         fields = _as_fields(items)
         return (encode_unseen(self._bundle, fields) if fields else self._known.table[:0]).numpy()
 
-    def _scores_of_known(self, ranked: Candidates, rows: Array, k: int) -> Tensor:
+    def _known_request(self, rows: Array) -> Request:
+        users = self._builder.build(self._bundle.users.served.take(rows))
         excluded = self._builder.excluded(self._builder.log.latest().take(rows))
-        excluded = excluded.where(excluded.values < len(self.item_ids))
-        return ranked.scores(
-            self._builder.build(self._bundle.users.served.take(rows)), self._known, excluded, k
-        )
+        return Request(users, self._vectors([]), excluded)
 
-    def _scores_of_typed(self, ranked: Candidates, history: Sequence[Mapping[str, str]], k: int) -> Tensor:
-        read = [] if self._builder.repeats else history
-        excluded = Ragged.from_lists([[row for item in read for row in self._matches(item)]])
-        scores = ranked.scores(
-            self._builder.anonymous(np.arange(len(history))), self._vectors(history), excluded, k
+    def _typed_request(self, history: Sequence[Mapping[str, str]]) -> Request:
+        matches = [self._matches(item) for item in history]
+        unseen = self._vectors([item for item, rows in zip(history, matches, strict=True) if not rows])
+        added = range(len(self._known), len(self._known) + len(unseen))
+        numbers = iter(added)
+        users = self._builder.anonymous(
+            np.array([rows[0] if rows else next(numbers) for rows in matches], np.int64)
         )
-        if ranked is not self._catalogue:
-            titles = {_plain(item.get("title", "")) for item in read} - {""}
-            scores[0, [_plain(title) in titles for title in ranked.titles]] = -torch.inf
-        return scores
+        read = [] if self._builder.repeats else [row for rows in matches for row in rows]
+        return Request(users, unseen, Ragged.from_lists([[*read, *added]]))
+
+    def _scores(self, ranked: Candidates, request: Request, k: int) -> Tensor:
+        return ranked.exclude(ranked.scores(request, self._known, self._reranker, k), request.excluded)
+
+    def _reasons(self, ranked: Candidates, request: Request, chosen: Array) -> Array:
+        """For each chosen candidate, a row of one user's history, or -1. With no evidence, the nearest."""
+        history = request.users.history.values
+        user = request.users.with_history((history < len(self.titles)) | (history >= len(self._known)))
+        history = user.history.values
+        if not (len(history) and len(chosen)):
+            return np.full(len(chosen), -1)
+        if self._reranker:
+            rows = ranked.rows(len(self._known) + len(request.unseen))[chosen]
+            return ranked.extended(self._reranker, request).reasons(user, rows)
+        past = normalize(self._known.followed_by(request.unseen).take(history).table)
+        nearest: Array = history[(ranked.index.items.take(chosen).table @ past.T).argmax(dim=1).numpy()]
+        return nearest
+
+    @cached_property
+    def _reranker(self) -> Reranker | None:
+        bundle = self._bundle
+        log = replace(self._builder.log, positive=bundle.counted)
+        return build_reranker(bundle.config, self._recommender, self._known, log, bundle.weights)
 
     @cached_property
     def _directions(self) -> Tensor:
@@ -200,6 +231,9 @@ class Model:
             return self._catalogue
         if not (items := list({tuple(item.items()): item for item in _as_fields(candidates)}.values())):
             raise OnceError("There are no candidates.")
+        return self._candidates_of(items)
+
+    def _candidates_of(self, items: Sequence[Mapping[str, str]]) -> Candidates:
         matches = [self._matches(item) for item in items]
         ids = []
         titles = []

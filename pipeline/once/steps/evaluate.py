@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from once.assembly import load_recommender
+from once.assembly import build_reranker, load_recommender
 from once.config.training import EvaluatePlan
 from once.evaluation import results
 from once.evaluation.metrics import ranking_metrics
-from once.evaluation.scoring import Measured, measure, score_shown
+from once.evaluation.scoring import Measured, measure, measure_reranked, score_shown
 from once.evaluation.submission import write_submission
 from once.evaluation.top_k import Ranks
 from once.models.index import ItemVectors
@@ -39,7 +39,14 @@ def evaluate(workspace: Workspace) -> None:
         recommender = load_recommender(manifest.config, weights).to(device)
         items = ItemVectors(weights["items"].to(device), to_device(data.categories, device))
         for name, cases in splits.items():
-            runs[name][seed] = measure(recommender, items, data, cases, name)
+            counted = manifest.counted_for_test if name == "test" else "train"
+            reranker = build_reranker(manifest.config, recommender, items, data.log.through(counted), weights)
+            runs[name][seed] = (
+                measure_reranked(reranker, data, cases, name)
+                if reranker
+                else measure(recommender, items, data, cases, name)
+            )
+            del reranker  # before the next one's counts take as much memory
         if seed == manifest.seeds[0]:
             submitted = score_shown(recommender, items, unlabelled)
     if distributed.rank() > 0:

@@ -1,29 +1,24 @@
 """The `train` stage: for each seed, the learnt weights, every item's vector and the curves."""
 
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
 import pyarrow.compute as pc
 
-from once.assembly import Content, build_objective, build_optimizer, check_parts, start_network
+from once.assembly import Content, build_recommender, check_parts
 from once.config.fingerprint import source_files, targets_in
 from once.config.model import Sizes
 from once.config.training import TrainManifest, TrainPlan
 from once.data.ingested import Ingested
 from once.dire.concator import load_tokenizer
 from once.dire.states import MANIFEST
-from once.evaluation.scoring import Validation
 from once.runtime import distributed
 from once.runtime.device import Compute
 from once.steps import inputs
 from once.steps.encoder_files import encoder_folder
+from once.steps.seed_training import SeedTraining
 from once.steps.together import resumable_output
-from once.storage.disk import write_json, write_text
+from once.storage.disk import write_json
 from once.storage.hashing import digest, file_digest
-from once.storage.weights import write_weights
-from once.training.checkpoint import Curves
-from once.training.loop import fit
 from once.workspace.paths import Workspace
 
 
@@ -38,6 +33,8 @@ def train(workspace: Workspace) -> None:
     sizes = _sizes(workspace, plan, data, content)
     config = plan.model_config_for(data.kind, repeats=data.builder.repeats, sizes=sizes)
     check_parts(config, learner.recipe)
+    if not build_recommender(config).matches:  # a shortlist needs a quick score for every item
+        config = config.model_copy(update={"evidence": None})
     plugins = source_files(targets_in(config.model_dump(mode="json")), workspace.root)
     manifest = TrainManifest(
         config=config,
@@ -51,34 +48,9 @@ def train(workspace: Workspace) -> None:
     key = digest(manifest.compute_dtype, manifest.tables, *map(file_digest, files))
     with resumable_output(workspace, "train", key) as folder:
         for seed in plan.seeds:
-            _train_seed(manifest, data, content, folder, seed=seed, epochs=plan.epochs)
+            SeedTraining(manifest, data, folder, seed, plan.epochs).run(content)
         if distributed.rank() == 0:
             write_json(folder / "manifest.json", manifest.model_dump(mode="json"))
-
-
-def _train_seed(
-    manifest: TrainManifest, data: Ingested, content: Content, folder: Path, *, seed: int, epochs: int
-) -> None:
-    recipe = manifest.learner.recipe
-    network = start_network(
-        manifest.config, content, categories=data.categories, trained=data.training_items(), seed=seed
-    )
-    validation = Validation(data, network)
-    curves = fit(
-        network,
-        build_optimizer(recipe, network),
-        build_objective(recipe, data.cases("train"), seed),
-        validate=validation,
-        monitor=validation.monitor,
-        seed=seed,
-        epochs=epochs,
-        patience=recipe.patience,
-        resume=folder / f".checkpoint-{seed}.safetensors",
-    )
-    table = network.encode(np.arange(len(data.categories))).table
-    if distributed.rank() == 0:
-        write_weights(folder / f"seed-{seed}.safetensors", network.learnt_state() | {"items": table})
-        _write_curves(folder, seed, curves)
 
 
 def _without_empty_fields(plan: TrainPlan, content: Content, items: int) -> tuple[TrainPlan, Content]:
@@ -103,9 +75,3 @@ def _sizes(workspace: Workspace, plan: TrainPlan, data: Ingested, content: Conte
         words=0 if plan.cache.revision else load_tokenizer(workspace.folder("tokenize")).get_vocab_size(),
         word_width=plan.learner(data.kind).recipe.width if vectors is None else vectors.shape[1],
     )
-
-
-def _write_curves(folder: Path, seed: int, curves: Curves) -> None:
-    for name, curve in curves.items():
-        rows = "".join(f"{epoch},{value}\n" for epoch, value in curve.items())
-        write_text(folder / name / f"seed-{seed}.csv", f"epoch,{name}\n{rows}")

@@ -17,6 +17,7 @@ from once.models.index import ItemVectors
 from once.serving.bundle import Bundle, KnownUsers
 from once.steps import inputs
 from once.steps.encoder_files import encoder_folder
+from once.steps.seed_training import model_file
 from once.storage.disk import read_json
 from once.storage.hashing import file_digest
 from once.storage.weights import read_weights
@@ -43,17 +44,20 @@ def read_data(workspace: Workspace, manifest: TrainManifest) -> Ingested:
     return inputs.read_data(workspace, history=config.history, profiles=config.profiles != "none")
 
 
-def seed_file(workspace: Workspace, seed: int) -> Path:
-    return workspace.folder("train") / f"seed-{seed}.safetensors"
+def seed_file(workspace: Workspace, seed: int, *, final: bool = False) -> Path:
+    return workspace.folder("train") / model_file(seed, final=final)
 
 
-def read_seed(workspace: Workspace, seed: int) -> dict[str, Tensor]:
+def read_seed(workspace: Workspace, seed: int, *, final: bool = False) -> dict[str, Tensor]:
     """The learnt weights, and under `items` every item's vector."""
-    return read_weights(seed_file(workspace, seed), remedy="Run `dvc repro -f -s train`.")[0]
+    return read_weights(seed_file(workspace, seed, final=final), remedy="Run `dvc repro -f -s train`.")[0]
 
 
-def read_bundle(workspace: Workspace, seed: int | None = None) -> Bundle:
-    """One seed's model, or the first's, ready to serve or export."""
+def read_bundle(workspace: Workspace, seed: int | None = None, *, evaluated: bool = False) -> Bundle:
+    """One seed's model, or the first's, ready to serve or export.
+
+    That of a log has learnt from every row, unless the `evaluated` one is asked for.
+    """
     manifest = read_manifest(workspace)
     present = all((workspace.data / name).exists() for name in inputs.TABLES)
     if not present or manifest.tables != inputs.tables_digest(workspace):
@@ -68,7 +72,8 @@ def read_bundle(workspace: Workspace, seed: int | None = None) -> Bundle:
         raise OnceError(f"{edited[0]} has changed since the model was trained. Run `dvc repro`.")
 
     data = read_data(workspace, manifest)
-    weights = read_seed(workspace, seed)
+    final = manifest.has_final_fit and not evaluated
+    weights = read_seed(workspace, seed, final=final)
     popularity = np.bincount(data.log.positives.unique().values, minlength=len(data.items))
     return Bundle(
         config=manifest.config,
@@ -77,10 +82,12 @@ def read_bundle(workspace: Workspace, seed: int | None = None) -> Bundle:
         weights=weights,
         items=data.items.append_column("popularity", [popularity]),
         users=_known_users(data),
+        counted=data.log.through(manifest.counted_for_test).positive if evaluated else data.log.positive,
         tokenizer=load_tokenizer(workspace.folder("tokenize")),
         base=lambda: encoder_folder(workspace, str(manifest.config.cache.revision)),
         plugins=plugins,
         metrics=_metrics(workspace, seed),
+        final_fit=final,
     )
 
 

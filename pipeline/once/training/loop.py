@@ -22,6 +22,18 @@ from once.training.objective import Objective
 
 CHECKPOINT_SECONDS = 60.0
 SAVING_SHARE = 0.05  # of the time: a checkpoint that is slow to write is written less often
+WARM_UP = 0.05  # of the steps
+
+Schedule = Callable[[float], float]  # from the share of the steps that are done to a factor on every rate
+
+
+def constant(done: float) -> float:
+    return 1.0
+
+
+def linear(done: float) -> float:
+    """A short warm-up, and then a straight fall to zero."""
+    return min(0.01 + done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
 
 def fit(
@@ -30,7 +42,9 @@ def fit(
     objective: Objective,
     *,
     validate: Callable[[Network], dict[str, float]],
-    monitor: str,
+    monitor: str | None,
+    schedule: Schedule = constant,
+    label: str = "train",
     seed: int,
     epochs: int,
     patience: int,
@@ -38,7 +52,8 @@ def fit(
 ) -> Curves:
     """Leave `network` with the weights of the epoch whose `monitor` was highest, and return the curves.
 
-    A model that works untrained is validated at epoch 0 too, so that training can only add to it.
+    A model that works untrained is validated at epoch 0 too, so that training can only add to it. With no
+    `monitor`, the last epoch's weights stay.
     """
     state = checkpoint.restore(resume, network, optimizer)
     model = _parallel(network)
@@ -46,24 +61,30 @@ def fit(
 
     def finish_epoch(epoch: int, losses: dict[str, float]) -> None:
         figures = losses | validate(network)
-        if all(figures[monitor] > value for value in state.curves.get(monitor, {}).values()):
+        if monitor and all(figures[monitor] > value for value in state.curves.get(monitor, {}).values()):
             state.best = {name: tensor.clone() for name, tensor in network.learnt_state().items()}
         state.finish_epoch(epoch, figures)
         checkpoint.save(resume, network, optimizer, state)
 
-    if not (state.curves or state.step):
+    def is_patient() -> bool:
+        return monitor is None or _epochs_since_best(state.curves.get(monitor, {})) < patience
+
+    if monitor and not (state.curves or state.step):
         if network.recommender.works_untrained:
             finish_epoch(0, {})
         elif network.content.item_buffers:
             validate(network)  # which reads every item once, and so fills them
 
     done = state.epoch * objective.steps + state.step
-    with progress(f"train, seed {seed}", epochs * objective.steps, "steps", done) as bar:
-        while state.epoch < epochs and _epochs_since_best(state.curves.get(monitor, {})) < patience:
+    with progress(f"{label}, seed {seed}", epochs * objective.steps, "steps", done) as bar:
+        while state.epoch < epochs and is_patient():
             network.train()
             total = torch.tensor(state.loss, device=network.device)
             for step in range(state.step, objective.steps):
                 _seed_dropout(derive_seed(seed, "dropout", state.epoch, step), network.device)
+                factor = schedule((state.epoch + step / objective.steps) / epochs)
+                for group in optimizer.param_groups:
+                    group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
                 loss = model(partial(objective.loss, epoch=state.epoch, step=step))
                 loss.backward()
                 optimizer.step()
@@ -77,7 +98,8 @@ def fit(
                     checkpoint.save(resume, network, optimizer, state)
                     due = start + max(CHECKPOINT_SECONDS, (time.monotonic() - start) / SAVING_SHARE)
             finish_epoch(state.epoch + 1, {"loss": total.item() / objective.steps})
-            bar.set_postfix({"epoch": state.epoch, monitor: f"{state.curves[monitor][state.epoch]:.4f}"})
+            shown = monitor or "loss"
+            bar.set_postfix({"epoch": state.epoch, shown: f"{state.curves[shown][state.epoch]:.4f}"})
     network.load_state_dict(state.best, strict=False)
     return state.curves
 
@@ -90,9 +112,10 @@ def require_finite(values: Array | float) -> None:
 def _parallel(network: Network) -> nn.Module:
     if distributed.count() == 1:
         return network
-    return nn.parallel.DistributedDataParallel(
-        network, forward_sync_buffers=False, find_unused_parameters=True
-    )
+    parallel = nn.parallel.DistributedDataParallel
+    if network.recommender.sparse_gradients:  # which NCCL cannot add up, and which all ranks have alike
+        parallel._set_params_and_buffers_to_ignore_for_model(network, ["recommender.item_embedding"])
+    return parallel(network, forward_sync_buffers=False, find_unused_parameters=True)
 
 
 def _seed_dropout(seed: int, device: torch.device) -> None:

@@ -18,6 +18,10 @@ class Objective(ABC):
     needs_user_vectors = False  # whether it multiplies user vectors with item keys
     steps: int  # in an epoch
 
+    def epochs(self, most: int) -> int:
+        """How many epochs suit the data, of the `most` that are allowed."""
+        return most
+
     @abstractmethod
     def loss(self, network: Network, epoch: int, step: int) -> Tensor:
         """A scalar to minimise."""

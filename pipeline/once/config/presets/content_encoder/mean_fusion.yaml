@@ -1,2 +1,3 @@
 _target_: once.encoders.dire.MeanFusion
 standardize: ${recipe.standardize}
+whiten: ${recipe.whiten}

@@ -18,4 +18,20 @@ item_id_lr: 3e-2
 residual_interests: true
 when:
   goodreads: {lr: 3e-4}
-  log: {prefixes: false}  # every event of a log is an example already
+  log:
+    objective: catalogue_softmax
+    prefixes: false  # every event of a log is an example already
+    evidence: counts
+    optimizer: muon
+    schedule: linear
+    patience: 10  # the falling rate brings much of the gain at the end
+    tuning_passes: 2
+    whiten: true
+    width: 128
+    lr: 2e-3
+    lora_lr: 3e-4
+    item_id_lr: 0.25
+    batch_size: 512
+    temperature: 0.1
+    when:
+      sasrec: {scorer: normalized, temperature: 0.12, lr: 6e-3, batch_size: 2048}

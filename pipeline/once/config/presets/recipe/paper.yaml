@@ -2,7 +2,13 @@
 name: paper
 scorer: direct
 objective: shown_items
+evidence: null
+count_validation: true
 item_embedding: false
+optimizer: adam
+schedule: constant
+tuning_passes: null
+final_epochs: 1
 lr: 1e-3
 lora_lr: null
 full_lr: 1e-5
@@ -14,6 +20,7 @@ width: 64
 dropout: 0.1
 lora: {rank: 32, alpha: 128, dropout: 0.1}
 standardize: false
+whiten: false
 fusion: attention
 temperature: null
 similarity_lr: null

@@ -1,0 +1,1 @@
+_target_: once.models.evidence.counts.CountEvidence

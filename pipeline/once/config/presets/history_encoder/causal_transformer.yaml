@@ -1,0 +1,3 @@
+_target_: once.models.sasrec.CausalTransformer
+depth: 2
+heads: 4

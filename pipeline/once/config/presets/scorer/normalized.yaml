@@ -1,0 +1,2 @@
+_target_: once.models.normalized.NormalizedRecommender
+temperature: ${recipe.temperature}

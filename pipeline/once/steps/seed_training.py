@@ -1,0 +1,172 @@
+"""One seed's training, from the language model's tuned layers to the final fit on every row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from once.assembly import (
+    COMBINER,
+    Content,
+    build_objective,
+    build_optimizer,
+    build_reranker,
+    start_network,
+)
+from once.config.learner import Recipe
+from once.config.training import TrainManifest
+from once.data.examples import Cases
+from once.data.ingested import Ingested
+from once.encoders.dire import MeanFusion
+from once.evaluation.combining import fit_combiner
+from once.evaluation.scoring import Validation
+from once.models.history import AdditiveHistory
+from once.models.index import ItemVectors
+from once.models.interaction import Dot
+from once.models.residual import ResidualRecommender
+from once.runtime import distributed
+from once.storage.disk import write_text
+from once.storage.weights import write_weights
+from once.training import loop
+from once.training.checkpoint import Curves
+from once.training.neighbours import NeighbouringItems
+from once.training.network import Network
+
+SCHEDULES = {"constant": loop.constant, "linear": loop.linear}
+FINAL_RATE = 0.4  # of the recipe's learning rates
+
+
+def model_file(seed: int, *, final: bool) -> str:
+    """The name of the evaluated model's file, or of the one that has learnt from every row."""
+    return f"{'final' if final else 'seed'}-{seed}.safetensors"
+
+
+@dataclass(frozen=True)
+class SeedTraining:
+    """Trains one seed's models into `folder`, whose checkpoints let an interrupted run go on."""
+
+    manifest: TrainManifest
+    data: Ingested
+    folder: Path
+    seed: int
+    most_epochs: int
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.manifest.learner.recipe
+
+    def run(self, content: Content) -> None:
+        data = self.data
+        recipe = self.recipe
+        network = start_network(
+            self.manifest.config,
+            content,
+            categories=data.categories,
+            trained=data.training_items(),
+            seed=self.seed,
+        )
+        self._tune_on_items(network)
+        optimizer = build_optimizer(recipe, network)
+        self._write_curves(self._fit(network, optimizer))
+        items = network.encode(np.arange(len(data.categories)))
+        combiner = self._fit_combiner(network, items) if distributed.rank() == 0 else {}
+        self._write_model(network, items, combiner, final=False)
+        if self.manifest.has_final_fit:
+            self._fit_every_row(network, optimizer)
+            self._write_model(network, network.encode(np.arange(len(data.categories))), combiner, final=True)
+
+    def _tune_on_items(self, network: Network) -> None:
+        """Tune the language model's layers first, judged by text similarity alone, and then fix them."""
+        content = network.content
+        passes = self.recipe.tuning_passes
+        if not (passes and self.data.is_log and isinstance(content, MeanFusion) and content.tuning):
+            return
+        width = self.manifest.config.width
+        similarity = ResidualRecommender(
+            history_encoder=AdditiveHistory(width=width),
+            interaction=Dot(),
+            interests=None,
+            embedded_items=0,
+            width=width,
+            temperature=1.0,
+        )
+        judged = Network(
+            content=content, recommender=similarity.to(network.device), categories=network.categories
+        )
+        ((rate, layers),) = content.learning_rates().items()
+        validation = Validation(self.data, judged)
+        loop.fit(
+            judged,
+            torch.optim.Adam(layers, self.recipe.model_dump()[rate] or self.recipe.lr, fused=True),
+            NeighbouringItems(cases=self.data.cases("train"), seed=self.seed),
+            validate=validation,
+            monitor=validation.monitor,
+            schedule=loop.linear,
+            label="tune",
+            seed=self.seed,
+            epochs=min(passes, self.most_epochs),
+            patience=passes,
+            resume=self.folder / f".tuning-{self.seed}.safetensors",
+        )
+        content.zero_grad()
+        content.tuning = False
+
+    def _fit(self, network: Network, optimizer: torch.optim.Optimizer) -> Curves:
+        objective = build_objective(self.recipe, self.data.cases("train"), self.seed)
+        validation = Validation(self.data, network)
+        return loop.fit(
+            network,
+            optimizer,
+            objective,
+            validate=validation,
+            monitor=validation.monitor,
+            schedule=SCHEDULES[self.recipe.schedule],
+            seed=self.seed,
+            epochs=objective.epochs(self.most_epochs),
+            patience=self.recipe.patience,
+            resume=self.folder / f".checkpoint-{self.seed}.safetensors",
+        )
+
+    def _fit_combiner(self, network: Network, items: ItemVectors) -> dict[str, Tensor]:
+        data = self.data
+        reranker = build_reranker(
+            self.manifest.config, network.recommender, items, data.log.through("train"), {}
+        )
+        if reranker is None:
+            return {}
+        combiner = fit_combiner(reranker, data.cases("validation"), data.catalogue("validation"), self.seed)
+        return combiner.state_dict(prefix=COMBINER)
+
+    def _fit_every_row(self, network: Network, optimizer: torch.optim.Optimizer) -> None:
+        """Go on from the evaluated model, with the held-out rows too."""
+        loop.fit(
+            network,
+            optimizer,
+            build_objective(self.recipe, Cases.of_positives(self.data.builder), self.seed),
+            validate=lambda _: {},
+            monitor=None,
+            schedule=lambda done: FINAL_RATE * loop.linear(done),
+            label="final fit",
+            seed=self.seed,
+            epochs=self.recipe.final_epochs,
+            patience=self.recipe.patience,
+            resume=self.folder / f".final-{self.seed}.safetensors",
+        )
+
+    def _write_model(
+        self, network: Network, items: ItemVectors, combiner: Mapping[str, Tensor], *, final: bool
+    ) -> None:
+        loop.require_finite(items.table.sum().item())
+        if distributed.rank() == 0:
+            weights = {**network.learnt_state(), **combiner, "items": items.table}
+            write_weights(self.folder / model_file(self.seed, final=final), weights)
+
+    def _write_curves(self, curves: Curves) -> None:
+        if distributed.rank() > 0:
+            return
+        for name, curve in curves.items():
+            rows = "".join(f"{epoch},{value}\n" for epoch, value in curve.items())
+            write_text(self.folder / name / f"seed-{self.seed}.csv", f"epoch,{name}\n{rows}")
