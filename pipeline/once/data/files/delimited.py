@@ -77,7 +77,9 @@ class _Reader:
         names = self.layout.names
         with self.file.path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
             quoted = data.find(b'"') >= 0
-            if re.search(b"\r[^\n]", data[:HEAD_CHARACTERS]) or (quoted and data.find(b'\\"') >= 0):
+            backslash = data.find(b"\\") if quoted else -1  # one byte is found far sooner than two
+            escaped = backslash >= 0 and data.find(b'\\"', backslash) >= 0
+            if escaped or re.search(b"\r[^\n]", data[:HEAD_CHARACTERS]):
                 return None
         try:
             rows = pl.scan_csv(
@@ -92,7 +94,8 @@ class _Reader:
         except pl.exceptions.PolarsError:
             return None
         texts = rows.select(pl.col(pl.String)).get_columns() if quoted else []
-        if any(column.str.contains("\n", literal=True).any() for column in texts):
+        broken = pl.col(pl.String).str.contains("\n", literal=True).any()
+        if texts and any(rows.lazy().select(broken).collect().row(0)):
             return None
         rows = rows.with_row_index("line", self.layout.skipped + 1)
         if rows[names[-1]].has_nulls():  # polars fills up a row that is too short

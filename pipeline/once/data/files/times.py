@@ -8,13 +8,16 @@ from once.data.files.lines import TextFile
 from once.data.files.values import as_numbers, as_text, raw_text
 from once.errors import OnceError
 
-CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M %p", " %I:%M:%S %p"]
+CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M%#z"]
+CLOCKS += [" %I:%M %p", " %I:%M:%S %p"]
 CLEAR = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y", "%d-%b-%Y"]
 CLEAR += ["%d.%m.%y", "%d-%b-%y", "%a, %d %b %Y", "%A, %B %d, %Y", "%m %d, %Y", "%Y年%m月%d日", "%Y%m%d"]
 MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"]
 DAY_FIRST = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"]
 WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%Y%m%d %H%M%S%#z", "%d/%b/%Y:%H:%M:%S %z"]
-ISO = ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ"]
+# Polars parses these six times as fast as a spelling with any number of decimals.
+ISO = ["%Y-%m-%d"]
+ISO += [f"%Y-%m-%d{gap}%H:%M:%S{end}" for gap in " T" for end in ("", "Z", "%.3f", "%.3fZ", "%.6f", "%.6fZ")]
 
 UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}  # in a second
 UNIX_SECONDS = (3e8, 4.2e9)  # 1979 to 2103
@@ -43,8 +46,10 @@ def parse_times(file: TextFile, table: pl.DataFrame, spelling: str | None = None
     if as_numbers(column.head(100)).is_not_null().mean() > 0.5:  # type: ignore[operator]
         return _from_numbers(file, table)
     texts = raw_text(column)
-    for iso in ISO:  # the usual case, in one pass
-        if not _as(texts.head(100), iso).has_nulls() and not (times := _as(texts, iso)).has_nulls():
+    if iso := next((iso for iso in ISO if not _as(texts.head(100), iso).has_nulls()), None):
+        parsed = pl.col("time").str.to_datetime(iso, time_unit="us", strict=False, cache=False)
+        times = pl.LazyFrame({"time": texts}).select(parsed).collect().to_series().cast(TIME)
+        if not times.has_nulls() and not (times.to_physical() < YEAR_1000).any():
             return times
     return _from_words(file, table.with_columns(time=as_text(column)))
 

@@ -17,7 +17,8 @@ ROW_NUMBERS = r"^(id|index|unnamed.*|column \d+)$"  # two tables share such a na
 
 def loose_ids(ids: pl.Series) -> pl.Series:
     """Ids less what exports change: leading zeros, letter case, and a UUID's dashes."""
-    ids = clean_ids(ids).str.to_lowercase().str.replace(r"^0+(\d+)$", "$1")
+    ids = clean_ids(ids).str.to_lowercase()
+    ids = ids.str.replace(r"^0+(\d+)$", "$1")
     return ids.str.replace(r"^(\w{8})-(\w{4})-(\w{4})-(\w{4})-(\w{12})$", "$1$2$3$4$5")
 
 
@@ -174,7 +175,6 @@ def number_items(log: Roles, ids: pl.Series, notes: Notes) -> pl.Series:
 def _rows_as_spelled(names: pl.Series, ids: pl.Series) -> pl.Series:
     """Each name's row among `ids`. Small numbers index an array, which is quicker than hashing."""
     name = pl.col("name")
-    row = numbered(name, pl.Enum(ids))
     if ids.str.contains(r"^(0|[1-9][0-9]{0,6})$").all():
         numbers = ids.cast(pl.UInt32)
         beyond = int(numbers.to_numpy().max()) + 1
@@ -182,6 +182,8 @@ def _rows_as_spelled(names: pl.Series, ids: pl.Series) -> pl.Series:
         plain = (name >= "1") | (name == "0")  # a leading zero or sign sorts before 1
         number = pl.when(plain).then(name.cast(pl.UInt32, strict=False).clip(upper_bound=beyond))
         row = number.map_batches(rows.gather, pl.Int32, is_elementwise=True)
+    else:
+        row = numbered(name, pl.Enum(ids))
     return pl.LazyFrame({"name": names}).select(row).collect().to_series()
 
 

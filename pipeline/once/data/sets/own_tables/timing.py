@@ -117,7 +117,7 @@ def _same_days(one: Column, other: Column) -> bool:
 def describes_one_side(log: Roles, column: Column) -> bool:
     """Whether a column's value follows from the user alone or the item alone, so that it is no event's."""
     for side in (log["user"], log["item"]):
-        rows = pl.DataFrame({"key": side.values, "value": column.values}).head(200_000)
+        rows = pl.DataFrame({"key": side.values, "value": column.values}).head(50_000)
         groups = rows.group_by("key").agg(rows=pl.len(), values=pl.col("value").n_unique())
         recurring = groups.filter(pl.col("rows") > 1)
         if recurring.height >= 10 and (recurring["values"] == 1).all() and rows["value"].n_unique() > 1:
