@@ -178,6 +178,12 @@ def test_ids_join_across_lost_zeros_and_points(tmp_path, listed, written):
     assert titles(read(tmp_path, numbered_tables(listed.format, written.format))) == RIGHT_TITLES
 
 
+def test_users_that_are_numbers_are_text_and_an_empty_one_is_nobody(tmp_path):
+    found = read(tmp_path, log(user=lambda n, *_: 90 - n % 7 if n else ""))
+    assert found.events["user_id"].to_list() == [str(90 - n % 7) for n in range(1, len(EVENTS))]
+    assert found.notes["rows_without_user"] == 1
+
+
 def test_a_leading_zero_is_not_dropped_on_a_guess(tmp_path):
     files = numbered_tables(str, lambda n: "007" if n == 7 else n)
     assert read(tmp_path, files).notes["unknown_items"] == 4

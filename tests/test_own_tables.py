@@ -321,6 +321,11 @@ def test_a_ragged_row_far_down_is_not_read_as_if_whole(tmp_path, monkeypatch, la
         cells(tmp_path, "1,a,\n" * 30 + last)
 
 
+def test_a_leading_zero_far_down_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 40)
+    assert cells(tmp_path, "7,a,b\n" * 30 + "007,a,b\n")[-2:] == [(31, "7", "a", "b"), (32, "007", "a", "b")]
+
+
 prose = st.lists(st.sampled_from(["word", ", ", '"', "\n"]), max_size=8).map(
     lambda parts: f"a{''.join(parts)}."
 )

@@ -4,6 +4,7 @@ import mmap
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +12,7 @@ import polars as pl
 
 from once.data.files.lines import TextFile
 from once.data.files.table import PREAMBLE_LINES, Layout, Table, find_layout
+from once.data.files.values import are_small_numbers
 from once.errors import OnceError
 
 SEPARATORS = ("::", "\t", ";", "|", ",")  # the less often one occurs in text, the earlier
@@ -81,17 +83,23 @@ class _Reader:
             escaped = backslash >= 0 and data.find(b'\\"', backslash) >= 0
             if escaped or re.search(b"\r[^\n]", data[:HEAD_CHARACTERS]):
                 return None
-        try:
-            rows = pl.scan_csv(
-                self.file.path,
-                glob=False,
-                has_header=False,
-                skip_lines=self.layout.skipped,
-                separator=self.separator,
-                quote_char='"' if quoted else None,
-                schema={name: _number_type(head[name]) if name in numeric else pl.String for name in names},
-            ).collect()
-        except pl.exceptions.PolarsError:
+        scan = partial(
+            pl.scan_csv,
+            self.file.path,
+            glob=False,
+            has_header=False,
+            skip_lines=self.layout.skipped,
+            separator=self.separator,
+            quote_char='"' if quoted else None,
+        )
+        schema = {name: _number_type(head[name]) if name in numeric else pl.String for name in names}
+        small = [name for name in names if name not in numeric and are_small_numbers(head[name])]
+        compact = scan(schema=schema).with_columns(_small_number(name) for name in small)
+        for attempt in (compact, scan(schema=dict.fromkeys(names, pl.String))):
+            with suppress(pl.exceptions.PolarsError):  # the head may have promised numbers in vain
+                rows = attempt.collect()
+                break
+        else:
             return None
         texts = rows.select(pl.col(pl.String)).get_columns() if quoted else []
         broken = pl.col(pl.String).str.contains("\n", literal=True).any()
@@ -222,6 +230,13 @@ def _matches(text: str, pattern: str | None) -> pl.Series:
     if pattern is None:
         return pl.Series([text]).str.split("\n").explode().head(-1)
     return pl.Series([text]).str.extract_all(pattern).explode()
+
+
+def _small_number(name: str) -> pl.Expr:
+    """Text as integers, in a quarter of the memory. It fails on `007`, which would lose its zeros."""
+    texts = pl.col(name)
+    unusual = (texts < "1") & (texts != "0")  # a leading zero, sign or space sorts before 1
+    return pl.when(unusual).then(-1).otherwise(texts.cast(pl.Int32)).cast(pl.UInt32).alias(name)
 
 
 def _number_type(texts: pl.Series) -> type[pl.DataType]:

@@ -44,7 +44,10 @@ class Table:
         return self.head.columns
 
     def rows(self, names: Sequence[str], numeric: Collection[str] = ()) -> pl.DataFrame:
-        """`line` and the columns `names`. Text stays text, but the `numeric` columns may come as numbers."""
+        """`line` and the columns `names`.
+
+        Text may come as integers where that loses nothing, and in the `numeric` columns as any numbers.
+        """
         rows = self.load(list(dict.fromkeys(names)), numeric)
         if not rows.height:
             raise OnceError(f"{self.file} has no rows.")

@@ -7,7 +7,7 @@ import polars as pl
 
 from once.data.files.columns import USUAL, Column, called
 from once.data.files.table import plain_name
-from once.data.files.values import clean_ids, raw_text, refuse_rounded_ids
+from once.data.files.values import are_small_numbers, clean_ids, look_up, raw_text, refuse_rounded_ids
 from once.data.sets.own_tables.questions import DeadEndError, Roles
 from once.data.tables import Notes, numbered
 
@@ -155,12 +155,12 @@ def _settle_id(catalog: Roles, join: Join, good: list[Join], expected: Join | No
 def number_items(log: Roles, ids: pl.Series, notes: Notes) -> pl.Series:
     """The row among `ids` of each interaction's item, or null where it has none."""
     column = log["item"].values
-    names = raw_text(column)
-    rows = _rows_as_spelled(names, ids)
+    rows = _rows_as_spelled(column, ids)
     if column.dtype.is_float():
         refuse_rounded_ids(log.file, log.rows["line"], column, column.unique())
     if not rows.has_nulls():
         return rows
+    names = raw_text(column)
     missing = names.filter(rows.is_null()).unique().drop_nulls()
     refuse_rounded_ids(log.file, log.rows["line"], names, missing)
     respelled = _respelled(missing, ids, used=ids.gather(rows.drop_nulls().unique()))
@@ -172,19 +172,11 @@ def number_items(log: Roles, ids: pl.Series, notes: Notes) -> pl.Series:
     return rows
 
 
-def _rows_as_spelled(names: pl.Series, ids: pl.Series) -> pl.Series:
-    """Each name's row among `ids`. Small numbers index an array, which is quicker than hashing."""
-    name = pl.col("name")
-    if ids.str.contains(r"^(0|[1-9][0-9]{0,6})$").all():
-        numbers = ids.cast(pl.UInt32)
-        beyond = int(numbers.to_numpy().max()) + 1
-        rows = pl.repeat(None, beyond + 1, dtype=pl.Int32, eager=True).scatter(numbers, range(len(ids)))
-        plain = (name >= "1") | (name == "0")  # a leading zero or sign sorts before 1
-        number = pl.when(plain).then(name.cast(pl.UInt32, strict=False).clip(upper_bound=beyond))
-        row = number.map_batches(rows.gather, pl.Int32, is_elementwise=True)
-    else:
-        row = numbered(name, pl.Enum(ids))
-    return pl.LazyFrame({"name": names}).select(row).collect().to_series()
+def _rows_as_spelled(column: pl.Series, ids: pl.Series) -> pl.Series:
+    if column.dtype.is_integer() and are_small_numbers(column) and are_small_numbers(ids):
+        return look_up(column, ids.cast(pl.UInt32), pl.int_range(len(ids), dtype=pl.Int32, eager=True))
+    names = pl.LazyFrame({"name": raw_text(column)})
+    return names.select(numbered(pl.col("name"), pl.Enum(ids))).collect().to_series()
 
 
 def _respelled(missing: pl.Series, ids: pl.Series, used: pl.Series) -> pl.DataFrame:

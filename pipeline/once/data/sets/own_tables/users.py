@@ -3,7 +3,7 @@
 import polars as pl
 
 from once.data.files.columns import Column
-from once.data.files.values import clean_ids, raw_text, refuse_rounded_ids
+from once.data.files.values import are_small_numbers, clean_ids, look_up, raw_text, refuse_rounded_ids
 from once.data.sets.own_tables.questions import DeadEndError, Roles
 
 NOBODY = (
@@ -60,11 +60,12 @@ def _fit_as_user(column: Column) -> tuple[bool, bool, int]:
 def read_users(log: Roles) -> pl.Series:
     """Each row's user as text, or null for a placeholder."""
     column = log["user"].values
+    distinct = column.to_frame().lazy().unique().collect().to_series().drop_nulls()  # on every core
+    if column.dtype.is_integer() and are_small_numbers(distinct):
+        return look_up(column, distinct, raw_text(distinct).cast(pl.Categorical))
+    refuse_rounded_ids(log.file, log.rows["line"], column, distinct)
     users = raw_text(column)
-    distinct = users.to_frame().lazy().unique().collect().to_series()  # on every core
-    refuse_rounded_ids(
-        log.file, log.rows["line"], column, column.unique() if column.dtype.is_float() else distinct
-    )
+    distinct = raw_text(distinct)
     cleaned = clean_ids(distinct)
     cleaned = cleaned.set(cleaned.str.contains(NOBODY), None)
     changed = cleaned.ne_missing(distinct)
