@@ -13,6 +13,7 @@ from once.cli.main import main
 from once.config.params import resolve
 from once.data.files.text import clean_text
 from once.data.sets.own_tables import users
+from once.encoders.vocabulary import learn_vocabulary, split_words
 from once.errors import OnceError
 from own_tables import (
     EVENTS,
@@ -217,7 +218,7 @@ def test_a_fuller_user_column_is_a_question(tmp_path):
 
 
 def test_a_field_of_ones_own_leaves_its_column_its_role(tmp_path):
-    assert read(tmp_path, fields=["title", "genres"]).items["category"][0] == "Drama, War"
+    assert read(tmp_path, fields=["title", "genres"]).items["category"][0] == "Drama|War"
     assert "has no brand column" in ask(tmp_path, fields=["title", "brand"])[0]
 
 
@@ -314,17 +315,25 @@ def test_any_names_orders_and_spellings_give_the_same_tables_or_name_the_column(
         ("title", "R&D <Untitled> a<b and c>d [REC] A|B &copy", "R&D <Untitled> a<b and c>d [REC] A|B &copy"),
         ("description", '["<p>One.</p>", "", "Two &lt;b&gt;too&lt;/b&gt;."]', "One. Two too."),
         ("description", "[]", ""),
-        ("category", "A|B | C", "A, B, C"),
         ("category", "[['Toys', 'Cars'], ['Toys', \"Kids' Art\"]]", "Toys, Cars, Kids' Art"),
         ("category", "[{'id': 16, 'name': 'Animation'}]", "Animation"),
         ("category", "'Beauty', 'Hair Care'", "Beauty, Hair Care"),
-        ("category", "(no genres listed)", ""),
         ("category", [["A", "B"], ["C"]], "A, B, C"),
         ("authors", {"avatar": "a.png", "name": "A. Writer"}, "A. Writer"),
     ],
 )
 def test_clean_text(field, cell, clean):
     assert clean_text(pl.Series([cell]), field).to_list() == [clean]
+
+
+def test_bars_part_categories_yet_leave_the_text_that_prompts_read(tmp_path):
+    genres = ["Drama|War|Sci|Musical|Crime|Horror|Western", "(no genres listed)"] * 15
+    rows = [[name, "Thing", genre] for name, genre in zip(IDS, genres, strict=True)]
+    items = read(tmp_path, {"movies.csv": text([ITEMS[0], *rows])}).items
+    assert dict(items.select("item_id", "category").rows()) == dict(zip(IDS, genres, strict=True))
+    tokenizer = learn_vocabulary(genres)
+    words, _ = split_words(tokenizer, genres[:1], dataset(tmp_path).token_budget["category"])
+    assert {tokenizer.id_to_token(word) for word in words[0]} - {"|"} == set(genres[0].lower().split("|"))
 
 
 def test_descriptions_brands_and_authors_are_read_within_a_budget(tmp_path):
@@ -338,7 +347,7 @@ def test_descriptions_brands_and_authors_are_read_within_a_budget(tmp_path):
         )
     }
     found = read(tmp_path, files)
-    assert found.items.select("category", "brand", "authors").row(0) == ("A, B", "Acme", "Some One")
+    assert found.items.select("category", "brand", "authors").row(0) == ("A|B", "Acme", "Some One")
     assert found.notes["text_beyond_budget"] == [
         "description is cut at 50 tokens in at least 1 of 30 items, which leaves out 4.5% of its words "
         "(overrides.dataset.fields)"

@@ -347,7 +347,7 @@ def test_candidates_are_read_and_cleaned_as_items_are(tmp_path):
         "ID,Name,Genres,Book-Author\n7.0,Salt &amp; <b>Pepper</b>,A|B,Someone\n"
     )
     assert read_candidates(tmp_path / "new.csv", ["category", "title", "authors", "brand"]) == [
-        {"item_id": "7", "title": "Salt & Pepper", "category": "A, B", "authors": "Someone"}
+        {"item_id": "7", "title": "Salt & Pepper", "category": "A|B", "authors": "Someone"}
     ]
     (tmp_path / "new.csv").write_text("title\nOne, two\n")
     assert read_candidates(tmp_path / "new.csv", ["title"]) == [{"title": "One, two"}]

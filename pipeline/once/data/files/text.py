@@ -9,12 +9,11 @@ import polars as pl
 from once.data.files.json_lines import parse_literal
 from once.data.files.values import as_text
 
-LISTED_FIELDS = ("category", "subcategory", "authors")  # in these, a bar parts the members of a list
+LISTED_FIELDS = ("category", "subcategory", "authors")
 PROSE_FIELDS = ("abstract", "description")
 MAX_PROSE = 25_000  # characters
 
 LIST = r"""(?s)^\[\s*(?:\]$|['"\[{]|u['"])|^\{\s*(?:\}$|['"])"""
-NO_CATEGORY = "(no genres listed)"
 ENTITY = r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,31});"
 # Only HTML's own tags are markup, so `<Untitled>` and `a<b and b>c` are text.
 INLINE = "a|abbr|b|big|cite|code|em|font|i|mark|o:p|s|small|span|strike|strong|sub|sup|u"
@@ -27,7 +26,10 @@ INVISIBLE = r"(?is)<script\b.*?</script>|<style\b.*?</style>|<!--.*?-->|<!\[CDAT
 
 
 def clean_text(column: pl.Series, field: str) -> pl.Series:
-    """The plain text of an item's `field`, on one line. A list's members are joined with commas."""
+    """The plain text of an item's `field`, on one line. A list's members are joined with commas.
+
+    `A|B` stays as it is: tokenizers part it at the bar, and a changed text would buy its replies again.
+    """
     texts = _without_lists(as_text(column), field)
     for _ in range(2):  # text is often escaped twice
         entities = texts.str.extract_all(ENTITY).explode().drop_nulls().unique()
@@ -37,10 +39,6 @@ def clean_text(column: pl.Series, field: str) -> pl.Series:
     texts = texts.str.replace_all(f"(?i)</?(?:{INLINE}){ATTRIBUTES}>", "")
     texts = texts.str.replace_all(f"(?i)</?(?:{BLOCK}){ATTRIBUTES}>", " ")
     texts = texts.str.normalize("NFC").str.replace_all(r"[\s\p{Cc}]+", " ").str.strip_chars()
-    if field in LISTED_FIELDS:
-        members = pl.element().str.strip_chars()
-        lists = texts.replace(NO_CATEGORY, "").str.split("|")
-        texts = lists.list.eval(members.filter(members != "").unique(maintain_order=True)).list.join(", ")
     return texts.str.head(MAX_PROSE) if field in PROSE_FIELDS else texts
 
 

@@ -58,18 +58,17 @@ def as_numbers(column: pl.Series) -> pl.Series:
 
 def are_small_numbers(column: pl.Series) -> bool:
     """Whether all values are whole numbers, plainly spelled, that are small enough to index an array."""
+    if not column.count():
+        return False
     if column.dtype.is_integer():
-        return column.count() > 0 and 0 <= column.min() <= column.max() < 10**7  # type: ignore[operator]
-    return (
-        column.dtype == pl.String
-        and column.count() > 0
-        and column.str.contains(r"^(0|[1-9][0-9]{0,6})$").all()
-    )
+        return bool(column.ge(0).all() and column.lt(10**7).all())
+    return column.dtype == pl.String and column.str.contains(r"^(0|[1-9][0-9]{0,6})$").all()
 
 
 def look_up(numbers: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:
     """The value of each of the small `numbers` among `keys`, or null. An array is quicker than hashing."""
-    places = pl.repeat(None, int(max(numbers.max(), keys.max())) + 1, dtype=pl.UInt32, eager=True)  # type: ignore[arg-type, type-var]
+    size = int(pl.Series([numbers.max(), keys.max()]).drop_nulls().to_numpy().max()) + 1
+    places = pl.repeat(None, size, dtype=pl.UInt32, eager=True)
     array = values.gather(places.scatter(keys, range(len(keys))))
     found = pl.col("number").map_batches(array.gather, values.dtype, is_elementwise=True)
     return pl.LazyFrame({"number": numbers}).select(found).collect().to_series()
