@@ -98,6 +98,14 @@ def test_a_parts_own_setting_reruns_training_alone():
     assert {stage for stage in plain if plain[stage] != fewer[stage]} == {"train", "report"}
 
 
+def test_an_edit_to_a_part_is_evaluated_again_even_if_it_trains_the_same(tmp_path):
+    plugin = Path(shutil.copy(EXAMPLE, tmp_path))
+    settings = resolve({"augment": "none", "encoder": "words", "overrides": {"model": GRU}}, tmp_path)
+    before = plan_files(settings, tmp_path)["evaluate"]
+    plugin.write_text(plugin.read_text() + "EDITED = True\n")
+    assert plan_files(settings, tmp_path)["evaluate"] != before
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

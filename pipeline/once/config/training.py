@@ -3,7 +3,7 @@
 from typing import Literal
 
 from once.config.base import Section
-from once.config.learner import Kind, Learner
+from once.config.learner import Kind, Learner, Part
 from once.config.model import ModelConfig, Sizes
 from once.config.plans import CachePlan, TokenizePlan
 from once.errors import OnceError
@@ -18,7 +18,7 @@ class TrainPlan(Section):
     lora: bool
     profiles: bool
     history: int
-    learners: dict[Kind, Learner]
+    learners: dict[Kind, Learner, Part]
     refusals: dict[Kind, str]  # why the params do not fit a kind
     epochs: int
     seeds: list[int]
@@ -83,6 +83,7 @@ class EvaluatePlan(Section):
     """What `evaluate` needs beyond the trained models."""
 
     protocol: str
+    parts: list[Part]  # only their classes, so that the code which scores is in this stage's key
 
 
 class BaselinesPlan(Section):

@@ -1,6 +1,7 @@
 """The plans of the stages that train and evaluate."""
 
 from once.config.base import Section
+from once.config.fingerprint import targets_in
 from once.config.model import Sizes
 from once.config.plans import CachePlan, TokenizePlan
 from once.config.settings import Settings
@@ -26,9 +27,12 @@ def model_plans(settings: Settings, text: TokenizePlan, cache: CachePlan, tuned:
     )
     if settings.custom_parts:
         _try_parts(train)
+    targets = sorted(set(targets_in(train.model_dump(mode="json"))))
     return {
         "train": train,
-        "evaluate": EvaluatePlan(protocol=settings.dataset.protocol),
+        "evaluate": EvaluatePlan(
+            protocol=settings.dataset.protocol, parts=[{"_target_": name} for name in targets]
+        ),
         "baselines": BaselinesPlan(cache=cache, tuned_layers=tuned, history=history),
     }
 
