@@ -30,6 +30,8 @@ def prepare(workspace, model, llama, **params):
 @pytest.mark.parametrize("model", MODELS)
 def test_it_keeps_the_shipped_contract(llama, model, recipe):
     params = {"model": model, "recipe": recipe, "encoder": str(llama) if model == "plmnr" else "words"}
+    if (model, recipe) == ("din", "paper"):  # it takes some epochs to leave chance
+        params["train"] = {"epochs": 14, "seeds": [0]}
     check_model(
         params,
         kinds=["impressions", "log"] if model in ("naml", "miner", "din", "sasrec") else ["impressions"],

@@ -102,3 +102,16 @@ def test_a_killed_rank_ends_the_run_and_the_run_resumes(workspace, monkeypatch):
     workspace.shell(*command)
     assert (workspace.root / "data/train/seed-0.safetensors").read_bytes() == unbroken
     assert not any(home("resume").iterdir())
+
+
+@pytest.mark.parametrize("encoder", ["llama", "words"])
+def test_two_processes_that_share_a_logs_batches_learn_what_one_does(workspace, llama, monkeypatch, encoder):
+    workspace.with_own_tables().set(encoder=llama if encoder == "llama" else encoder)
+    workspace.override(recipe={"width": 16, "dropout": 0.0, "lora": {"dropout": 0.0}, "batch_size": 64})
+    one = load_file(
+        workspace.run(*workspace.stages_before("baselines")).root / "data/train/final-0.safetensors"
+    )
+    items = one["items"].clone()
+    monkeypatch.setenv("ONCE_LAUNCHER", TORCHRUN)
+    workspace.shell("python", "-m", "once_stages", "train")
+    torch.testing.assert_close(load_file("data/train/final-0.safetensors")["items"], items, atol=0.02, rtol=0)
