@@ -151,12 +151,12 @@ def test_a_typed_history_and_new_candidates_make_no_request(workspace, server, c
     assert len(found) == len(items) - 1 and known not in [item["title"] for item in found]
 
     rows = (
-        f'ID;Title\r\n007;=cup final \x1b[31m\r\nx;"{known}"\r\ny;Unheard-of news\r\nz;Bond yields fall\r\n'
+        f'ID;Title\r\n007;=cup final \x1b]0\r\nx;"{known}"\r\ny;Unheard-of news\r\nz;Bond yields fall\r\n'
     )
     (workspace.root / "new.csv").write_text("\ufeff" + rows, "utf-8")
     typed = ["--history", known, "--history", "Unheard-of news", "--candidates", "new.csv"]
     assert {item["item_id"] for item in command("recommend", *typed, "--json")} == {"007", "z"}
-    assert "=cup final  [31m" in command("recommend", *typed)
+    assert "=cup final ]0" in command("recommend", *typed)
     assert len(server.arrivals) == billed
 
 
