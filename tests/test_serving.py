@@ -150,9 +150,7 @@ def test_a_typed_history_and_new_candidates_make_no_request(workspace, server, c
     found = command("recommend", "--history", f" {known.upper()}", "-k", 1000, "--json")
     assert len(found) == len(items) - 1 and known not in [item["title"] for item in found]
 
-    rows = (
-        f'ID;Title\r\n007;=cup final \x1b]0\r\nx;"{known}"\r\ny;Unheard-of news\r\nz;Bond yields fall\r\n'
-    )
+    rows = f'ID;Title\r\n007;=cup final \x1b]0\r\nx;"{known}"\r\ny;Unheard-of news\r\nz;Bond yields fall\r\n'
     (workspace.root / "new.csv").write_text("\ufeff" + rows, "utf-8")
     typed = ["--history", known, "--history", "Unheard-of news", "--candidates", "new.csv"]
     assert {item["item_id"] for item in command("recommend", *typed, "--json")} == {"007", "z"}
