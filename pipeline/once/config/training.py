@@ -18,7 +18,7 @@ class TrainPlan(Section):
     lora: bool
     profiles: bool
     history: int
-    learners: dict[Kind, Learner, Part]
+    learners: dict[Kind, Learner]
     refusals: dict[Kind, str]  # why the params do not fit a kind
     epochs: int
     seeds: list[int]
