@@ -24,7 +24,7 @@ EXPORTS = sorted(STORED.glob("*/exports/*"))
 REPLY = Reply("key", '{"title": "Amélie\u2028"}', "stop", 12, 3, 0.25)
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir() if path.is_dir()))
+@pytest.fixture(params=sorted(path.parent.name for path in STORED.glob("*/journal.sqlite")))
 def stored(request, tmp_path):
     """A copy of one version's files."""
     folder = shutil.copytree(
