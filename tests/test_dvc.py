@@ -80,7 +80,8 @@ def test_experiments_honour_both_hand_edits_and_set_param(workspace, tmp_path):
         "report",
     }
     plan = workspace.json("data/plan/train.json")["settings"]
-    assert (plan["epochs"], plan["recipe"]["lr"], plan["recipe"]["width"]) == (2, 0.01, 64)
+    recipe = plan["learners"]["impressions"]["recipe"]
+    assert (plan["epochs"], recipe["lr"], recipe["width"]) == (2, 0.01, 64)
 
     # In a temporary copy, a relative source still means the same folder.
     workspace.dvc("exp", "run", "--temp", "--name", "short", "-S", "+overrides.dataset.history=2")
