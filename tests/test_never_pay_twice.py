@@ -142,7 +142,7 @@ def test_the_estimate_spends_nothing_and_counts_only_what_is_left(ours, server):
     before = estimate()
     assert not server.arrivals
     assert before["total"][1] == ITEMS + 3 * NEW_USERS
-    ours.run("summarize")
+    ours.run("plan", "ingest", "summarize")
     assert before["summarize"][4] == pytest.approx(server.usd, rel=0.7)
     after = estimate()
     assert (after["summarize"], after["chain"]) == ([ITEMS, 0, 0, 0, 0], before["chain"])
