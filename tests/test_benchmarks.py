@@ -31,7 +31,7 @@ def test_the_gpu_benchmark_runs_with_none_of_the_pipelines_libraries(tmp_path):
         "--steps",
         "1",
     ]
-    bare = os.environ | {"PYTHONPATH": str(tmp_path), "HF_HUB_OFFLINE": "1", "ONCE_DTYPE": "bfloat16"}
+    bare = os.environ | {"PYTHONPATH": str(tmp_path), "HF_HUB_OFFLINE": "1", "ONCE_DTYPE": ""}
     printed = subprocess.check_output(command, cwd=ROOT, env=bare, text=True).splitlines()
     assert [line.split()[0] for line in printed[1:]] == [
         "cache",

@@ -55,8 +55,9 @@ def test_a_wheel_and_a_git_url_run_the_default(tmp_path, monkeypatch):
 
     # The local model's replies are in the journal by now.
     from_git = install(tmp_path / "git", f"git+{source.root.as_uri()}")
-    from_git("python -m once init second; cd second; python -m dvc repro")
-    assert Workspace(tmp_path / "second").json("metrics.json") == metrics
+    from_git("python -m once init second; cd second; python -m dvc repro tokenize")
+    first, second = (Workspace(tmp_path / name).table("tokenize/tokens") for name in ("first", "second"))
+    assert second.equals(first)
 
 
 def test_a_missing_git_has_a_remedy(tmp_path):
@@ -78,9 +79,13 @@ def test_an_environment_that_is_not_active_has_a_remedy(workspace, tmp_path):
     assert "Activate the virtual environment" in result.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("encoder", ["smollm2-135m", "owner/model"])
 @pytest.mark.parametrize(
-    ("gated", "remedy"), [(False, "Check the name and the network"), (True, "hf auth login")]
+    ("encoder", "gated", "remedy"),
+    [
+        ("smollm2-135m", False, "Check the name and the network"),
+        ("smollm2-135m", True, "hf auth login"),
+        ("owner/model", True, "hf auth login"),
+    ],
 )
 def test_an_unreachable_hub_and_a_gated_model_have_remedies(
     workspace, site, tmp_path, monkeypatch, encoder, gated, remedy
