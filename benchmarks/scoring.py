@@ -47,6 +47,8 @@ def untrained(model: str, recipe: str) -> Bundle:
         base=lambda: None,
         plugins={},
         metrics=None,
+        counted=test.builder.log.positive,
+        final_fit=False,
     )
 
 
