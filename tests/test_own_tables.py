@@ -6,6 +6,7 @@ import json
 import uuid
 from datetime import UTC
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -14,9 +15,8 @@ from hypothesis import strategies as st
 from once.config.params import resolve
 from once.data.files import delimited, lines
 from once.data.files.candidates import read_candidates
-from once.data.files.table import Table
 from once.data.files.tabular import open_table
-from once.data.sets.own_tables.reader import read_tables
+from once.data.sets.own_tables.reader import read_sources
 from once.errors import OnceError
 from own_tables import (
     EVENTS,
@@ -142,11 +142,31 @@ def test_other_formats(tmp_path, form):
     assert found.items.height == len(IDS)
 
 
-def test_frames_read_as_files_do(tmp_path):
+@pytest.mark.parametrize("kind", ["polars", "lazy", "arrow", "pandas", "rows"])
+def test_frames_read_as_files_do(tmp_path, kind):
+    convert = {
+        "polars": lambda frame: frame,
+        "lazy": pl.DataFrame.lazy,
+        "arrow": pl.DataFrame.to_arrow,
+        "pandas": lambda frame: frame.to_pandas().set_index(frame.columns[0]),
+        "rows": pl.DataFrame.to_dicts,
+    }[kind]
     items, events = (
-        pl.DataFrame(rows[1:], rows[0], orient="row") for rows in (ITEMS, ratings(lambda t: t, float))
+        convert(pl.DataFrame(rows[1:], rows[0], orient="row")) for rows in (ITEMS, ratings(lambda t: t, float))
     )
-    assert story(read_tables(Table.of(items, "items"), Table.of(events, "log"), dataset(tmp_path))) == STORY
+    assert story(read_sources({"items": items, "interactions": events}, dataset(tmp_path))) == STORY
+
+
+def test_integer_ids_of_a_frame_join_a_files(tmp_path):
+    (tmp_path / "items.csv").write_text("item_id,title\n7,1984\n12,Emma\n")
+    events = pd.DataFrame({"user_id": [5, 5, 2**40], "item_id": [12, 7, 12]})
+    for items in (str(tmp_path / "items.csv"), pd.DataFrame({"item_id": [7, 12], "title": [1984, "Emma"]})):
+        found = read_sources({"items": items, "interactions": events}, dataset(tmp_path))
+        assert found.items["title"].gather(found.events["item"]).to_list() == ["Emma", "1984", "Emma"]
+        assert found.events["user_id"].to_list() == ["5", "5", str(2**40)]
+    for items, cause in ((3, "items cannot be read as a table"), (tmp_path / "gone.csv", "no .*gone.csv")):
+        with pytest.raises(OnceError, match=cause):
+            read_sources({"items": items, "interactions": events}, dataset(tmp_path))
 
 
 def test_binary_ids_join_their_uuids(tmp_path):

@@ -1,11 +1,14 @@
 """Opening a table by its file's suffix: delimited text, JSON, Parquet or a workbook."""
 
 from collections.abc import Collection, Sequence
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from once.data.files.delimited import open_delimited
+from once.data.files.frames import to_polars
 from once.data.files.json_lines import open_json
 from once.data.files.lines import TextFile
 from once.data.files.suffixes import JSON, PARQUET, WORKBOOKS, parquet_parts, suffix
@@ -13,6 +16,22 @@ from once.data.files.table import HEAD_ROWS, Table, distinct_names
 from once.errors import OnceError
 
 MAX_LINE = 1 << 28  # characters, since a column that is not used may hold anything
+
+
+def as_table(
+    source: Any,
+    name: str,
+    known: Collection[str],
+    *,
+    encoding: str | None = None,
+    header: Sequence[str] | None = None,
+) -> Table:
+    """The table at a path, as `open_table` gives it, or a table in memory, which messages call `name`."""
+    if not isinstance(source, str | PathLike):
+        return Table.of(to_polars(source, name), name)
+    if not (path := Path(source).expanduser()).exists():
+        raise OnceError(f"There is no {path} to read the {name} from.")
+    return open_table(path, known, encoding=encoding, header=header)
 
 
 def open_table(

@@ -1,7 +1,9 @@
 """Reading a user's own items table and interactions table, from files or from frames."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -9,7 +11,7 @@ from once.data.events import Events
 from once.data.files.columns import LOG_ROLES, TEXT_ROLES, USUAL, called, known_names
 from once.data.files.lines import EncodingError, TextFile
 from once.data.files.table import Table
-from once.data.files.tabular import open_table
+from once.data.files.tabular import as_table
 from once.data.files.values import as_text
 from once.data.schema import TEXT_FIELDS
 from once.data.sets.own_tables.feedback import Feedback, read_feedback
@@ -28,8 +30,11 @@ MANY_REPEATS = 0.2  # the share of a log's positives that return to an item on a
 REPEATS_SAMPLE = 50_000  # rows
 
 
-def read_files(paths: Mapping[str, Path], dataset: OwnTables) -> Events:
-    """Read the files `items` and `interactions`. A file in another encoding is a question like any other."""
+def read_sources(sources: Mapping[str, Any], dataset: OwnTables) -> Events:
+    """Read `items` and `interactions`, each a path or a frame.
+
+    A file in another encoding is a question like any other.
+    """
     encodings = {table: name for table in ROLES if (name := dataset.encoding_of(table))}
     causes: dict[str, str] = {}
     while True:
@@ -42,8 +47,9 @@ def read_files(paths: Mapping[str, Path], dataset: OwnTables) -> Events:
             )
         try:
             items, interactions = (
-                open_table(
-                    paths[table],
+                as_table(
+                    sources[table],
+                    table,
                     known_names(roles, dataset.columns),
                     encoding=encodings.get(table),
                     header=dataset.header_of(table),
@@ -54,7 +60,11 @@ def read_files(paths: Mapping[str, Path], dataset: OwnTables) -> Events:
         except EncodingError as error:
             offer = _encoding_to_offer(error.file, again=str(error.file) in causes)
             causes.setdefault(str(error.file), error.cause)
-            encodings |= {table: offer for table in ROLES if paths[table] == error.file.path}
+            encodings |= {table: offer for table in ROLES if _is_at(sources[table], error.file.path)}
+
+
+def _is_at(source: Any, path: Path) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).expanduser() == path
 
 
 def _encoding_to_offer(file: TextFile, *, again: bool) -> str:
@@ -70,10 +80,7 @@ def _encoding_to_offer(file: TextFile, *, again: bool) -> str:
 def read_tables(
     items: Table, interactions: Table, dataset: OwnTables, questions: Questions | None = None
 ) -> Events:
-    """The items and events of two tables, or one error with every question about them.
-
-    `Table.of` makes such a table of a polars frame.
-    """
+    """The items and events of two tables, or one error with every question about them."""
     questions = questions or Questions()
     catalog = Roles(items, dataset.columns, questions)
     log = Roles(interactions, dataset.columns, questions)

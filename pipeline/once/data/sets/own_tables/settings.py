@@ -69,13 +69,13 @@ class OwnTables(LogDataset):
         }
 
     def read(self, paths: Mapping[str, Path]) -> "Events":
-        from once.data.sets.own_tables.reader import read_files
+        from once.data.sets.own_tables.reader import read_sources
 
         tables = {}
         for role, path in paths.items():
             table, *inside = role.split("/")
             tables[table] = path.parents[len(inside) - 1] if inside else path
-        return read_files(tables, self)
+        return read_sources(tables, self)
 
     def noun(self) -> str:
         """What an item is, by the name of the items table. Articles are news only if their columns say so."""
