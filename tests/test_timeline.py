@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from once.arrays.ragged import PairSet
 from once.config.params import resolve
 from once.data.events import Events
-from once.data.negatives import Touched, draw_untouched
+from once.data.negatives import draw_untouched
 from once.data.schema import SPLITS
 from once.data.timeline import split_events
 from once.errors import OnceError
@@ -323,7 +324,7 @@ def test_a_split_that_cannot_be_used_says_why(log, settings, message):
 
 
 def test_draws_follow_popularity_and_stop_short_when_little_is_untouched():
-    touched = Touched(np.array([0, 1, 1]), np.array([0, 0, 1]))
+    touched = PairSet(np.array([0, 1, 1]), np.array([0, 0, 1]))
     pool = np.repeat([0, 1, 2], [4, 3, 1])
     drawn = draw_untouched(np.zeros(8000, int), 1, pool, touched, np.random.default_rng(0))
     assert np.bincount(drawn.values) / 8000 == pytest.approx([0, 0.75, 0.25], abs=0.02)

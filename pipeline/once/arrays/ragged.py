@@ -14,6 +14,22 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def pair_keys(major: Array, minor: Array | int) -> Array:
+    """One number for each pair, which sorts as the pair does."""
+    return major.astype(np.int64, copy=False) << 32 | minor
+
+
+class PairSet:
+    """A set of pairs of numbers, such as users and their items, which answers many look-ups at once."""
+
+    def __init__(self, major: Array, minor: Array) -> None:
+        self._keys = np.sort(np.append(pair_keys(major, minor), np.iinfo(np.int64).max))
+
+    def has(self, major: Array, minor: Array) -> Array:
+        keys = pair_keys(major, minor)
+        return self._keys[np.searchsorted(self._keys, keys)] == keys
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`.
@@ -107,14 +123,13 @@ class Ragged:
 
     def unique(self) -> "Ragged":
         """Each row's distinct values, ascending."""
-        keys = np.sort(self._keys)
+        keys = np.sort(pair_keys(self.rows, self.values))
         keys = keys[np.diff(keys, prepend=-1) > 0]
         return Ragged.from_lengths(keys & 0xFFFFFFFF, np.bincount(keys >> 32, minlength=len(self)))
 
     def isin(self, other: "Ragged") -> Array:
         """For each slot, whether the same row of `other` holds its value."""
-        keys = np.sort(np.append(other._keys, np.iinfo(np.int64).max))
-        return keys[np.searchsorted(keys, self._keys)] == self._keys
+        return PairSet(other.rows, other.values).has(self.rows, self.values)
 
     def padded(self, fill: int) -> Array:
         matrix = np.full((len(self), self.lengths.max(initial=0)), fill, self.values.dtype)
@@ -123,11 +138,6 @@ class Ragged:
 
     def sums(self) -> Array:
         return np.bincount(self.rows, self.values, len(self))
-
-    @property
-    def _keys(self) -> Array:
-        """One number for each slot, which sorts by row and then by value."""
-        return self.rows << 32 | self.values
 
 
 def split_by_cost(costs: Array, budget: int) -> list[Array]:

@@ -7,9 +7,9 @@ number), and each event's line and position in the file.
 import numpy as np
 import polars as pl
 
-from once.arrays.ragged import Array, Ragged
+from once.arrays.ragged import Array, PairSet, Ragged, pair_keys
 from once.config.datasets import LogDataset
-from once.data.negatives import Touched, draw_untouched, pair_keys
+from once.data.negatives import draw_untouched
 from once.data.schema import SPLITS
 from once.data.split import TEST, VALIDATION
 from once.data.stated import labelled_candidates
@@ -32,11 +32,11 @@ def held_out_cases(log: pl.DataFrame, dataset: LogDataset, *, repeats: bool) -> 
             rows = np.sort(rng.choice(rows, dataset.cases, replace=False))
         if repeats:  # any item but the target could have been chosen
             owners = np.arange(len(rows))
-            touched = Touched(owners, item[rows])
+            touched = PairSet(owners, item[rows])
         else:
             owners = log["user"].to_numpy()[rows]
             theirs = log.select("user", "item").filter(pl.col("user").is_in(pl.Series(owners).implode()))
-            touched = Touched(theirs["user"].to_numpy(), theirs["item"].to_numpy())
+            touched = PairSet(theirs["user"].to_numpy(), theirs["item"].to_numpy())
         targets = Ragged(item[rows], np.arange(len(rows) + 1))
         negatives = draw_untouched(owners, dataset.negatives, pool, touched, rng)
         parts.append(_cases(log, rows, targets, labelled_candidates(targets, negatives)))

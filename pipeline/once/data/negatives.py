@@ -2,26 +2,14 @@
 
 import numpy as np
 
-from once.arrays.ragged import Array, Ragged
+from once.arrays.ragged import Array, PairSet, Ragged
 
 ROUNDS = 40
 BLOCK_ROWS = 200_000
 
 
-class Touched:
-    """The set of (user, item) pairs in a log, which answers many look-ups at once."""
-
-    def __init__(self, users: Array, items: Array) -> None:
-        self._keys = np.sort(np.append(pair_keys(users, items), np.iinfo(np.int64).max))
-
-    def has(self, users: Array, items: Array) -> Array:
-        """Whether each user touched the item beside them."""
-        keys = pair_keys(users, items)
-        return self._keys[np.searchsorted(self._keys, keys)] == keys
-
-
 def draw_untouched(
-    users: Array, count: int, pool: Array, touched: Touched, rng: np.random.Generator
+    users: Array, count: int, pool: Array, touched: PairSet, rng: np.random.Generator
 ) -> Ragged:
     """For each of `users`, `count` distinct items, each as likely as it is frequent in `pool`.
 
@@ -42,8 +30,3 @@ def draw_untouched(
             rows = rows[(part < 0).any(axis=1)]
         blocks.append(Ragged.from_lengths(drawn[drawn >= 0], (drawn >= 0).sum(axis=1)))
     return Ragged.stack(blocks)
-
-
-def pair_keys(major: Array, minor: Array | int) -> Array:
-    """One number for each pair, which sorts as the pair does."""
-    return major.astype(np.int64) << 32 | minor

@@ -3,12 +3,11 @@
 import numpy as np
 import polars as pl
 
-from once.arrays.ragged import Array, Ragged
+from once.arrays.ragged import Array, Ragged, pair_keys
 from once.config.datasets import LogDataset, SplitName
 from once.data import split as splits
 from once.data.cases import first_rows, held_out_cases, impression_cases
 from once.data.events import Events
-from once.data.negatives import pair_keys
 from once.data.order import find_order, sort_events
 from once.data.schema import SPLITS
 from once.data.tables import (

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from once.arrays.ragged import Ragged
+from once.arrays.ragged import PairSet, Ragged
 from once.data.files.lines import TextFile
 from once.data.files.tabular import open_table
 from once.data.items import distinct_items
-from once.data.negatives import Touched, draw_untouched
+from once.data.negatives import draw_untouched
 from once.data.release_histories import read_histories
 from once.data.sets.goodreads import Goodreads
 from once.data.sets.goodreads_files import read_interactions, read_titles
@@ -38,7 +38,7 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
 
     # Each held-out positive and negative is in one split alone.
     histories = Ragged.from_arrow(users.to_arrow()["history"])
-    touched = Touched(np.append(log["user"], histories.rows), np.append(log["item"], histories.values))
+    touched = PairSet(np.append(log["user"], histories.rows), np.append(log["item"], histories.values))
     extra = draw_untouched(np.arange(users.height), EXTRA_NEGATIVES, np.arange(items.height), touched, rng)
     positives = _by_user(log.filter(POSITIVE, "target"), users.height)
     negatives = _by_user(log.filter(NEGATIVE, "target"), users.height).extend(extra).shuffled(rng)
@@ -131,7 +131,7 @@ def _released(files: Mapping[str, Path]) -> tuple[pl.DataFrame, pl.DataFrame, pl
     log = _distinct(log, notes).sort("user", "time", "item")
     histories = Ragged.from_arrow(users.to_arrow()["history"])
     known = pl.Series(
-        Touched(histories.rows, histories.values).has(log["user"].to_numpy(), log["item"].to_numpy())
+        PairSet(histories.rows, histories.values).has(log["user"].to_numpy(), log["item"].to_numpy())
     )
     log = log.with_columns(known=known)
     early = POSITIVE & (pl.col("time") < pl.col("time").filter("known").max().over("user").fill_null(0))
