@@ -94,7 +94,7 @@ class SourceCode:
         source = path.read_bytes()
         key = sha256(source).hexdigest()
         if key not in self._parsed:
-            self._parsed[key] = _parse_source(source, path)
+            self._parsed[key] = parse_source(source, path)
         return self._parsed[key]
 
 
@@ -131,7 +131,8 @@ def _find_module(folder: Path, module: str) -> Path | None:
 
 
 @cache
-def _parse_source(source: bytes, path: Path) -> list[str]:
+def parse_source(source: bytes, path: Path) -> list[str]:
+    """The hash of a file's syntax tree, and then the names that it imports."""
     try:
         tree = ast.parse(source)
     except SyntaxError as error:

@@ -1,6 +1,5 @@
 """What a workspace's earlier stages have made, as training, evaluation and serving read it."""
 
-import ast
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from once.assembly import Content
-from once.config.syntax import tree_digest
+from once.config.fingerprint import parse_source
 from once.data import ingested
 from once.data.ingested import Ingested
 from once.dire.states import MANIFEST, States
-from once.errors import OnceError
 from once.storage.hashing import digest, file_digest
 from once.workspace.paths import Workspace
 
@@ -30,10 +28,7 @@ def tables_digest(workspace: Workspace) -> str:
 
 def code_digest(path: Path) -> str:
     """A hash of a Python file that no comment changes."""
-    try:
-        return tree_digest(ast.parse(path.read_bytes()))
-    except SyntaxError as error:
-        raise OnceError(f"{path}, line {error.lineno}, is not valid Python: {error.msg}.") from error
+    return parse_source(path.read_bytes(), path)[0]
 
 
 def caches(workspace: Workspace) -> list[Path]:
