@@ -1,6 +1,6 @@
 """One seed's training, from the language model's tuned layers to the final fit on every row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,7 @@ from once.storage.disk import write_text
 from once.storage.weights import write_weights
 from once.training import loop
 from once.training.checkpoint import Curves
+from once.training.listeners import AMONG_DRAWN, announce
 from once.training.neighbours import NeighbouringItems
 from once.training.network import Network
 
@@ -105,6 +106,7 @@ class SeedTraining:
             validate=validation,
             monitor=validation.monitor,
             schedule=loop.linear,
+            on_epoch=self._announcer("tune", validation),
             label="tune",
             seed=self.seed,
             epochs=min(passes, self.most_epochs),
@@ -124,6 +126,7 @@ class SeedTraining:
             validate=validation,
             monitor=validation.monitor,
             schedule=SCHEDULES[self.recipe.schedule],
+            on_epoch=self._announcer("train", validation),
             seed=self.seed,
             epochs=objective.epochs(self.most_epochs),
             patience=self.recipe.patience,
@@ -149,12 +152,27 @@ class SeedTraining:
             validate=lambda _: {},
             monitor=None,
             schedule=lambda done: FINAL_RATE * loop.linear(done),
+            on_epoch=self._announcer("final_fit"),
             label="final fit",
             seed=self.seed,
             epochs=self.recipe.final_epochs,
             patience=self.recipe.patience,
             resume=self.folder / f".final-{self.seed}.safetensors",
         )
+
+    def _announcer(
+        self, phase: str, validation: Validation | None = None
+    ) -> Callable[[int, Mapping[str, float]], None]:
+        """Tells listeners of an epoch. On a log, a figure's name says if it is among drawn negatives."""
+        drawn = []
+        if validation and self.data.is_log:
+            drawn = ["validation_auc"] if validation.ranks_catalogue else ["validation_auc", "validation_ndcg"]
+
+        def on_epoch(epoch: int, figures: Mapping[str, float]) -> None:
+            named = {name + AMONG_DRAWN if name in drawn else name: value for name, value in figures.items()}
+            announce({"phase": phase, "seed": self.seed, "epoch": epoch, **named})
+
+        return on_epoch
 
     def _write_model(
         self, network: Network, items: ItemVectors, combiner: Mapping[str, Tensor], *, final: bool

@@ -44,6 +44,7 @@ def fit(
     validate: Callable[[Network], dict[str, float]],
     monitor: str | None,
     schedule: Schedule = constant,
+    on_epoch: Callable[[int, dict[str, float]], None] = lambda epoch, figures: None,
     label: str = "train",
     seed: int,
     epochs: int,
@@ -53,9 +54,11 @@ def fit(
     """Leave `network` with the weights of the epoch whose `monitor` was highest, and return the curves.
 
     A model that works untrained is validated at epoch 0 too, so that training can only add to it. With no
-    `monitor`, the last epoch's weights stay.
+    `monitor`, the last epoch's weights stay. `on_epoch` hears of every epoch, also of those before a crash.
     """
     state = checkpoint.restore(resume, network, optimizer)
+    for epoch in sorted({epoch for curve in state.curves.values() for epoch in curve}):
+        on_epoch(epoch, {name: at[epoch] for name, at in state.curves.items() if epoch in at})
     model = _parallel(network)
     due = time.monotonic() + CHECKPOINT_SECONDS
 
@@ -65,6 +68,7 @@ def fit(
             state.best = {name: tensor.clone() for name, tensor in network.learnt_state().items()}
         state.finish_epoch(epoch, figures)
         checkpoint.save(resume, network, optimizer, state)
+        on_epoch(epoch, figures)
 
     def is_patient() -> bool:
         return monitor is None or _epochs_since_best(state.curves.get(monitor, {})) < patience
