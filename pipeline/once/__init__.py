@@ -1,15 +1,38 @@
 """ONCE: content-based recommendation boosted by open and prompted LLMs."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from once.errors import OnceError
 
 if TYPE_CHECKING:
     from once.serving.model import Model
 
-__all__ = ["OnceError", "load"]
+__all__ = ["OnceError", "fit", "load"]
+
+
+def fit(
+    items: Any = None,
+    interactions: Any = None,
+    *,
+    callback: Callable[[dict[str, Any]], object] | None = None,
+    **params: Any,
+) -> "Model":
+    """Train a recommender in this process, with the pipeline's own stages.
+
+    `items` and `interactions` are each a DataFrame (pandas, polars or Arrow) or a file's path. `params` are
+    the keys of params.yaml, as in `encoder="minilm", train={"epochs": 5}`. No LLM is prompted unless they
+    name `augment` or `llm`. In place of the two tables they may name a `dataset`.
+
+    After each epoch `callback` gets a dict of `phase`, `seed`, `epoch` and that epoch's figures.
+
+    The model has the test's figures as `metrics`, and `save` exports it.
+    """
+    from once.experiments.fitting import fit_model
+
+    return fit_model(items, interactions, params, callback)
 
 
 def load(folder: str | PathLike[str], *, trusted: bool = False) -> "Model":

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -146,6 +149,17 @@ class Model:
 
         fields = _as_fields(items)
         return (encode_unseen(self._bundle, fields) if fields else self._known.table[:0]).numpy()
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        """The figures of metrics.json, taken before any final fit. None if it was never evaluated."""
+        return self._bundle.metrics
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the folder that `once export` would, for `once.load` and `once serve`."""
+        from once.serving.export import write_export
+
+        write_export(self._bundle, Path(folder))
 
     def _known_request(self, rows: Array) -> Request:
         users = self._builder.build(self._bundle.users.served.take(rows))

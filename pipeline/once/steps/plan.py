@@ -27,20 +27,26 @@ URL_WITH_SECRET = re.compile(r"\w://([^/\s]*@|[^/\s]*:\S*@|\S*\?)")
 
 def plan(workspace: Workspace) -> None:
     """Plan a `dvc repro`. The user's hub models are pinned, and their raw files kept out of git."""
+    settings = checked_settings(workspace)
+    write_plans(workspace, settings)
+    start_run(workspace)
+    keep_states(workspace)
+    _protect_raw_files(workspace, settings)
+
+
+def checked_settings(workspace: Workspace) -> Settings:
+    """The settings of a workspace that is fit to run, whose hub models are then pinned."""
     if not check_layout(workspace):
         pin_last_models(workspace)
     settings = read_settings(workspace)
     for name, revision in hub_models(settings):
         hub.lock(locate_model(name), revision)
-    write_plans(workspace, settings)
-    keep_states(workspace)
-    _protect_raw_files(workspace, settings)
+    return settings
 
 
 def write_plans(workspace: Workspace, settings: Settings) -> None:
-    """Write each stage's plan file, and start a run with nothing spent."""
+    """Write each stage's plan file."""
     files = plan_files(settings, workspace.root)
-    start_run(workspace)
     with workspace.output("plan") as folder:
         for stage, content in files.items():
             write_json(folder / workspace.plan_file(stage).name, content)

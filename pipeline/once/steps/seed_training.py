@@ -166,7 +166,9 @@ class SeedTraining:
         """Tells listeners of an epoch. On a log, a figure's name says if it is among drawn negatives."""
         drawn = []
         if validation and self.data.is_log:
-            drawn = ["validation_auc"] if validation.ranks_catalogue else ["validation_auc", "validation_ndcg"]
+            drawn = (
+                ["validation_auc"] if validation.ranks_catalogue else ["validation_auc", "validation_ndcg"]
+            )
 
         def on_epoch(epoch: int, figures: Mapping[str, float]) -> None:
             named = {name + AMONG_DRAWN if name in drawn else name: value for name, value in figures.items()}

@@ -1,26 +1,20 @@
 """Run the stages on a planted signal, and check what must hold for every model."""
 
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
-import yaml
 
 import once
 from once.config.composition import nested
-from once.config.fingerprint import source_files, targets_in
-from once.config.params import resolve
+from once.experiments.scratch import Scratch, scratch_workspace
 from once.serving.export import write_export
 from once.steps.trained import read_bundle
 from once.storage.disk import read_json
 from once.testing import planted
 from once.workspace.paths import Workspace
-from once.workspace.repository import create
 
 DEFAULTS = {
     "augment": "none",
@@ -43,40 +37,25 @@ def check_model(
     params.yaml, and `root` is the workspace that holds any presets and modules of your own.
     """
     for kind in kinds:
-        with tempfile.TemporaryDirectory() as scratch:
-            workspace = _prepare(Path(scratch), params, kind, root)
-            stages = list(yaml.safe_load((workspace.root / "dvc.yaml").read_bytes())["stages"])
-            _run(workspace, *stages[: stages.index("report")])
-            auc = read_json(workspace.metrics)["test"]["auc"]
+        with scratch_workspace(root) as scratch:
+            planted_params = _with_planted_data(params, kind, scratch.workspace.root / "raw")
+            scratch.make("evaluate", planted_params)
+            auc = read_json(scratch.workspace.metrics)["test"]["auc"]
             assert auc > LEAST_AUC, f"On {kind}, it does not learn a planted signal: the AUC is {auc:.3f}."
-            _check_serving(workspace, kind)
-            _check_determinism(workspace, kind)
+            _check_serving(scratch.workspace, kind)
+            _check_determinism(scratch, planted_params, kind)
 
 
-def _prepare(folder: Path, params: Mapping[str, Any], kind: str, root: Path) -> Workspace:
+def _with_planted_data(params: Mapping[str, Any], kind: str, folder: Path) -> dict[str, Any]:
     overrides = nested(params.get("overrides") or {})
     overrides["recipe"] = SMALL | overrides.get("recipe", {})
     if kind == "log":
-        planted.write_log(folder / "raw")
+        planted.write_log(folder)
         overrides["dataset"] = {"split": "leave-one-out", "negatives": 20}
     else:
-        planted.write_impressions(folder / "raw")
-    data = {"dataset": "tables" if kind == "log" else "mind", "source": str(folder / "raw")}
-    params = {**DEFAULTS, **params, **data, "overrides": overrides}
-    workspace = Workspace(folder / "workspace")
-    create(workspace.root)
-    workspace.params.write_text(yaml.safe_dump(params))
-    if (root / "presets").is_dir():
-        shutil.copytree(root / "presets", workspace.root / "presets")
-    for path in source_files(targets_in(resolve(params, root).model_dump(mode="json")), root):
-        (workspace.root / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(root / path, workspace.root / path)
-    return workspace
-
-
-def _run(workspace: Workspace, *stages: str) -> None:
-    for stage in stages:
-        import_module(f"once_stages.{stage}").main(workspace)
+        planted.write_impressions(folder)
+    data = {"dataset": "tables" if kind == "log" else "mind", "source": str(folder)}
+    return {**DEFAULTS, **params, **data, "overrides": overrides}
 
 
 def _check_serving(workspace: Workspace, kind: str) -> None:
@@ -103,11 +82,9 @@ def _check_serving(workspace: Workspace, kind: str) -> None:
         )
 
 
-def _check_determinism(workspace: Workspace, kind: str) -> None:
-    params = yaml.safe_load(workspace.params.read_bytes())
-    workspace.params.write_text(yaml.safe_dump(params | {"train": {"epochs": 1, "seeds": [0]}}))
+def _check_determinism(scratch: Scratch, params: Mapping[str, Any], kind: str) -> None:
     weights = set()
     for _ in range(2):
-        _run(workspace, "plan", "train")
-        weights.add((workspace.data / "train/seed-0.safetensors").read_bytes())
+        scratch.make("train", {**params, "train": {"epochs": 1, "seeds": [0]}}, again=True)
+        weights.add((scratch.workspace.data / "train/seed-0.safetensors").read_bytes())
     assert len(weights) == 1, f"On {kind}, one seed gives two models. Draw random numbers from torch."

@@ -4,18 +4,15 @@ Times are kept under ONCE_HOME, by all that the output depends on, so that they 
 """
 
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from once.storage.disk import read_json, write_text
 from once.storage.hashing import digest
 from once.storage.home import home
+from once.workspace import graph
 from once.workspace.paths import Workspace
 
-STAGES = Path(__file__).with_name("template") / "stages.yaml"
 UNTIMED = ("plan", "report")
 
 
@@ -28,7 +25,7 @@ def recall(plans: Mapping[str, Any] | Workspace) -> dict[str, float | None]:
     """Each stage's seconds, for these plan files or a workspace's. None if its output was made elsewhere."""
     if isinstance(plans, Workspace):
         plans = _planned(plans)
-    files = {stage: _file(stage, plans) for stage in _parents() if stage not in UNTIMED}
+    files = {stage: _file(stage, plans) for stage in graph.parents() if stage not in UNTIMED}
     return {stage: float(path.read_text()) if path.exists() else None for stage, path in files.items()}
 
 
@@ -36,18 +33,5 @@ def _planned(workspace: Workspace) -> dict[str, Any]:
     return {path.stem: read_json(path) for path in workspace.folder("plan").glob("*.json")}
 
 
-@cache
-def _parents() -> dict[str, set[str]]:
-    """For each stage, those whose folders it reads."""
-    stages = yaml.safe_load(STAGES.read_bytes())["stages"]
-    return {
-        name: {part for dep in stage.get("deps", []) for part in Path(dep).parts[1:2]} - {"plan"}
-        for name, stage in stages.items()
-    }
-
-
 def _file(stage: str, plans: Mapping[str, Any]) -> Path:
-    def lineage(name: str) -> set[str]:
-        return {name}.union(*map(lineage, _parents()[name]))
-
-    return home("timings") / digest(stage, [plans[name] for name in sorted(lineage(stage))])
+    return home("timings") / digest(stage, [plans[name] for name in sorted(graph.lineage(stage))])

@@ -44,6 +44,8 @@ def import_missing(journal: Journal, workspace: Workspace) -> bool:
 def _listings(workspace: Workspace, stages: Collection[str]) -> list[str]:
     """The hash of every version of those stages' folders that any dvc.lock has listed."""
     root = workspace.root
+    if not (root / "dvc.yaml").exists():  # as under `once.fit`, which needs no git
+        return []
     tips = ["--ignore-missing", "HEAD", "--glob=refs/exps"]
     commits = git("rev-list", "--full-history", *tips, "--", "dvc.lock", folder=root, check=False)
     names = commits.replace(b"\n", b":./dvc.lock\n")
