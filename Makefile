@@ -16,7 +16,9 @@ lint: install
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 
+# Compiled now, or each stage would compile the package again where PYTHONDONTWRITEBYTECODE is set.
 install: .venv/installed
+	"$(BIN)/python" -m compileall -q pipeline stages
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
