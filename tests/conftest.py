@@ -15,19 +15,31 @@ settings.load_profile("quick")
 torch.set_num_threads(1)  # the suite runs one process on each core
 
 
+@pytest.fixture(autouse=True, scope="module")
+def isolated_module(tmp_path_factory):
+    """For the fixtures that a module's tests share."""
+    with pytest.MonkeyPatch.context() as patch:
+        isolate(tmp_path_factory.mktemp("module"), patch)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
+    isolate(tmp_path, monkeypatch)
+
+
+def isolate(folder, monkeypatch):
     """No test sees the developer's journal, key or endpoint, and all compute in float32 on the CPU."""
     for name in list(os.environ):
         if name.startswith(("ONCE_", "OPENAI_", "DVC_")) and name != "ONCE_TEST_DATA":
             monkeypatch.delenv(name)
     machine = {
-        "ONCE_HOME": tmp_path / "home",
+        "ONCE_HOME": folder / "home",
         "ONCE_DEVICE": "cpu",
         "ONCE_DTYPE": "float32",
         "OMP_NUM_THREADS": 1,
         "OPENAI_BASE_URL": "http://127.0.0.1:9/v1",
-        "DVC_SITE_CACHE_DIR": tmp_path / "dvc-site",
+        "DVC_SITE_CACHE_DIR": folder / "dvc-site",
         **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
         **{f"GIT_{role}_EMAIL": "test@localhost" for role in ("AUTHOR", "COMMITTER")},
     }
