@@ -10,12 +10,14 @@ import resource
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 
 import numpy as np
 import pytest
 
+import forkserver
 from once.storage.home import home
 from once.training import loop
 from once.training.network import Network
@@ -35,6 +37,10 @@ def heed_interrupts():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def limit_file_size():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+
 def results(workspace):
     return workspace.json("metrics.json"), (workspace.root / "data/train/seed-1.safetensors").read_bytes()
 
@@ -44,7 +50,7 @@ def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_p
     server.latency = 0.03
     unbroken = whole_pipeline(tmp_path / "unbroken", llama)
     start = time.monotonic()
-    unbroken.dvc("repro")
+    unbroken.shell("dvc", "repro", forked=False)
     seconds = time.monotonic() - start
     requests = len(server.billed)
     rng = random.Random(0)
@@ -78,15 +84,8 @@ def test_a_full_disk_gets_one_message_and_leaves_no_output(server, llama, tmp_pa
     workspace = whole_pipeline(tmp_path / "work", llama).set(train={"epochs": 1})
     monkeypatch.chdir(workspace.root)
     for stage in workspace.stages:
-        process = workspace.start(
-            "python",
-            "-m",
-            "once_stages",
-            stage,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
-        )
-        output = process.communicate()[0]
-        assert process.returncode and output.splitlines()[-1].startswith("once: "), (stage, output)
+        output = workspace.shell("python", "-m", "once_stages", stage, fails=True, preexec_fn=limit_file_size)
+        assert output.splitlines()[-1].startswith("once: "), (stage, output)
         assert (
             not any(workspace.root.glob(f"data/{stage}/*")) and not (workspace.root / "metrics.json").exists()
         ) or stage == "report"
@@ -95,9 +94,9 @@ def test_a_full_disk_gets_one_message_and_leaves_no_output(server, llama, tmp_pa
 
 def test_two_runs_at_once_share_their_replies_and_agree(server, llama, tmp_path):
     both = [whole_pipeline(tmp_path / name, llama) for name in ("one", "other")]
-    for process in [workspace.start("dvc", "repro") for workspace in both]:
-        output = process.communicate()[0]
-        assert process.returncode == 0, output
+    forkserver.commands()  # started before the threads, which share it
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda workspace: workspace.dvc("repro"), both))
     assert results(both[0]) == results(both[1])
     assert len(server.billed) == 96 + 3 * 12
 

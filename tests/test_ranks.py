@@ -62,7 +62,7 @@ def test_two_processes_give_ones_cache_gradients_and_metrics(workspace, llama, r
 
     def run(processes):
         shutil.rmtree(home("states"), ignore_errors=True)
-        workspace.shell(*TORCHRUN.replace("node 2", f"node {processes}").split(), "rank.py")
+        workspace.shell(*TORCHRUN.replace("node 2", f"node {processes}").split(), "-m", "rank")
         cache = {path.name: path.read_bytes() for path in workspace.root.glob("data/cache/*")}
         gradients = [load_file(f"gradients-{rank}.safetensors") for rank in range(processes)]
         return (

@@ -40,7 +40,8 @@ def test_the_same_inputs_give_the_same_hashes_elsewhere(workspace, server, llama
     workspace.set(encoder=llama, augment="all+up+cg").dvc("repro")
     on_a_new_machine(monkeypatch, tmp_path / "their home")
     other = Workspace.create(tmp_path / "else/where")
-    other.set(encoder=shutil.copytree(llama, tmp_path / "their model"), augment="all+up+cg").dvc("repro")
+    other.set(encoder=shutil.copytree(llama, tmp_path / "their model"), augment="all+up+cg")
+    other.shell("dvc", "repro", forked=False)  # and so with another seed for Python's hashes
     assert hashes(other) == hashes(workspace)
     for path in filter(os.path.isfile, workspace.root.glob("data/**/*")):
         assert not any(
