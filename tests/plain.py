@@ -46,6 +46,8 @@ class PlainEncoder(ContentEncoder):
                 if name.startswith("layers."):
                     _, number, rest = name.split(".", 2)
                     name = f"{family.layers}.{frozen + int(number)}.{rest}"
+                elif name.startswith("norm."):
+                    name = family.norm + name.removeprefix("norm")
                 owner, _, leaf = name.rpartition(".")
                 setattr(self.model.get_submodule(owner), leaf, parameter)
 

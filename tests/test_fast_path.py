@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import tiny
+import tiny_encoders
 from once.config.params import resolve
 from once.data.sets.sample import SAMPLE_NEWS
 from once.dire import caching
@@ -102,6 +103,13 @@ def assert_equals_plain(folder, fast):
 )
 def test_outputs_and_gradients_equal_the_plain_forward(tmp_path, model_type, layers, lora):
     folder = tiny.save_model(tmp_path / "model", model_type)
+    assert_equals_plain(folder, fast_encoder(folder, tmp_path / "cache", layers, lora=lora))
+
+
+@pytest.mark.parametrize("model_type", ["roberta", "xlm-roberta", "mpnet", "distilbert", "gpt2"])
+@pytest.mark.parametrize(("layers", "lora"), [(2, True), (1, False)])
+def test_the_other_families_that_can_be_tuned(tmp_path, model_type, layers, lora):
+    folder = tiny_encoders.save_model(tmp_path / "model", model_type)
     assert_equals_plain(folder, fast_encoder(folder, tmp_path / "cache", layers, lora=lora))
 
 
@@ -238,7 +246,7 @@ def test_states_that_are_not_finite_are_an_error(tmp_path):
             "dynamic RoPE",
         ),
         ("mistral", {"sliding_window": 8}, "attends to 8 at most"),
-        ("gemma", {}, "Supported types: llama"),
+        ("gemma", {}, "not one of llama"),
     ],
 )
 def test_models_that_the_fast_path_would_get_wrong_are_refused(tmp_path, model_type, changes, message):

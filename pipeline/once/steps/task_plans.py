@@ -46,6 +46,6 @@ def _identify_llm(settings: Settings, task: str, count: int) -> dict[str, object
     if llm.backend == "openai":
         return llm.model_dump(exclude={"batch", "price", "budget_usd"})
     revision, folder = hub.pin(locate_model(llm.model), llm.revision)
-    if not Architecture.read(folder).family.causal:
+    if not Architecture.read(folder).family.rotary:
         raise OnceError(f"params.yaml: llm.model {llm.model} cannot write text. Choose an instruct model.")
     return llm.model_dump(exclude={"model"}) | {"revision": revision}
