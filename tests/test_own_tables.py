@@ -152,7 +152,8 @@ def test_frames_read_as_files_do(tmp_path, kind):
         "rows": pl.DataFrame.to_dicts,
     }[kind]
     items, events = (
-        convert(pl.DataFrame(rows[1:], rows[0], orient="row")) for rows in (ITEMS, ratings(lambda t: t, float))
+        convert(pl.DataFrame(rows[1:], rows[0], orient="row"))
+        for rows in (ITEMS, ratings(lambda t: t, float))
     )
     assert story(read_sources({"items": items, "interactions": events}, dataset(tmp_path))) == STORY
 

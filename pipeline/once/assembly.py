@@ -19,6 +19,8 @@ from once.data.log import Log
 from once.dire.hidden_states import HiddenStates
 from once.dire.states import States
 from once.encoders.base import ContentEncoder
+from once.encoders.given import given_states
+from once.encoders.words import WordEncoder
 from once.errors import OnceError
 from once.models.evidence.base import Evidence
 from once.models.evidence.combiner import Combiner
@@ -65,18 +67,14 @@ def start_network(
 
 
 def build_encoder(config: ModelConfig, content: Content, compute: Compute) -> ContentEncoder:
-    return build_part(
-        config.content_encoder,
-        ContentEncoder,  # type: ignore[type-abstract]
-        tokens=content.tokens,
-        hidden_states=_hidden_states(config, content, compute),
-        vocabulary=config.sizes.words,
-        word_width=config.sizes.word_width,
-        word_vectors=content.word_vectors,
-        width=config.width,
-        dropout=config.dropout,
-        device=compute.device,
-    ).to(compute.device)
+    top = (
+        untuned_layers(content.model, content.states, compute)
+        if content.states and config.tuned_layers
+        else None
+    )
+    if top:
+        top = top.with_lora(**config.lora.model_dump()) if config.lora else top.in_full()
+    return _build_encoder(config, content, compute, top)
 
 
 def untuned_layers(model: Path | None, states: States, compute: Compute) -> "TopLayers | None":
@@ -192,14 +190,39 @@ def load_encoder(
     return encoder.eval()
 
 
-def _hidden_states(config: ModelConfig, content: Content, compute: Compute) -> HiddenStates | None:
-    if content.states is None:
-        return None
-    if top := untuned_layers(content.model if config.tuned_layers else None, content.states, compute):
-        top = top.with_lora(**config.lora.model_dump()) if config.lora else top.in_full()
-    openings = content.tokens["opening"].to_numpy()
-    skipped = np.zeros_like(openings) if config.pools_opening else openings
-    return HiddenStates(states=content.states, top=top, skipped=skipped, compute=compute)
+def reread(
+    config: ModelConfig, encoder: ContentEncoder, content: Content, compute: Compute
+) -> ContentEncoder:
+    """A loaded encoder for other items. It shares the weights of `encoder`, which must not be used again."""
+    if isinstance(encoder, WordEncoder):
+        encoder.read(content.tokens)
+        return encoder
+    tops = (module.top for module in encoder.modules() if isinstance(module, HiddenStates))
+    rebuilt = _build_encoder(config, content, compute, next(tops, None))
+    rebuilt.load_state_dict(encoder.learnt_state(), strict=False, assign=True)
+    return rebuilt.eval()
+
+
+def _build_encoder(
+    config: ModelConfig, content: Content, compute: Compute, top: "TopLayers | None"
+) -> ContentEncoder:
+    hidden_states = None
+    if states := given_states(content.tokens) if config.vectors else content.states:
+        openings = states.skipped(content.tokens)
+        skipped = np.zeros_like(openings) if config.pools_opening else openings
+        hidden_states = HiddenStates(states=states, top=top, skipped=skipped, compute=compute)
+    return build_part(
+        config.content_encoder,
+        ContentEncoder,  # type: ignore[type-abstract]
+        tokens=content.tokens,
+        hidden_states=hidden_states,
+        vocabulary=config.sizes.words,
+        word_width=config.sizes.word_width,
+        word_vectors=content.word_vectors,
+        width=config.width,
+        dropout=config.dropout,
+        device=compute.device,
+    ).to(compute.device)
 
 
 def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -17,6 +17,7 @@ class Sizes(Section):
     regions: int
     words: int
     word_width: int
+    vector_width: int = 0  # of the user's own item vectors
 
 
 class ModelConfig(Section):
@@ -42,3 +43,8 @@ class ModelConfig(Section):
     history: int | None  # how many of the newest positives a history keeps
     repeats: bool
     sizes: Sizes
+
+    @property
+    def vectors(self) -> str | None:
+        """The hash of the user's file of item vectors, if the model reads those and no text."""
+        return self.text.vectors

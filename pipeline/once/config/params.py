@@ -116,7 +116,7 @@ def _learners(params: Params, tree: Tree, overrides: Tree, root: Path) -> Tree:
     refusals = {}
     for kind in kinds:
         try:
-            words = tree["encoder"]["model"] is None
+            words = not (tree["encoder"]["model"] or tree["encoder"]["vectors"])
             learner = learner_tree(tree, overrides, conditions=[kind, params.dataset], words=words, root=root)
             learners[kind] = Learner.model_validate(learner)
         except ValidationError as error:

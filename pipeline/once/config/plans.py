@@ -1,6 +1,6 @@
 """What each stage needs to know. A plan holds no path, so it is the same in every folder."""
 
-from typing import Any
+from typing import Any, Literal
 
 from once.config.base import Section
 from once.config.settings import Concator
@@ -18,14 +18,22 @@ class TokenizePlan(Section):
     fields: dict[str, int]
     concator: Concator
     glove: str | None  # the hash of the file of word vectors
+    vectors: str | None = None  # the hash of the file of item vectors, which stand in for all text
 
 
 class CachePlan(Section):
-    """What shapes the cached hidden states of some tokens: the model, the split layer and the dtype."""
+    """What shapes the cached hidden states of some tokens: the model, the split layer, dtype and pooling."""
 
     revision: str | None
     frozen_layers: int
     dtype: str
+    # `own` is the model's own vector of an item, or if it has none the `mean` of the tokens' states.
+    pooling: Literal["own", "mean", "tokens"] = "tokens"
+    pooling_files: str | None = None  # their hash, for a folder: its revision does not cover them
+
+    @property
+    def pooled(self) -> bool:
+        return self.pooling != "tokens"
 
     @property
     def exact(self) -> bool:

@@ -1,7 +1,7 @@
 """The typed settings that params.yaml and the presets resolve to."""
 
 from string import Formatter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
@@ -43,7 +43,16 @@ class Encoder(Section):
     revision: Text | None
     depth: Count | None  # of a preset's model, so that planning needs no network
     glove: Text | None  # a file of word vectors for words to start from
+    vectors: Text | None  # a file of item vectors, which take the place of the model
+    pooling: Literal["auto", "own", "mean", "tokens"]
     cache_dtype: Literal["bfloat16", "float32"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _vectors_replace_the_model(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("vectors"):
+            return values | dict.fromkeys(["model", "revision", "depth", "glove"])
+        return values
 
 
 class Tune(Section):
@@ -104,7 +113,11 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.model.words is None and self.encoder.model is None:
+        if self.encoder.vectors and self.augment.tasks:
+            raise ValueError(
+                "set augment: none. With overrides.encoder.vectors no text is read, so none is worth writing"
+            )
+        if self.model.words is None and not (self.encoder.model or self.encoder.vectors):
             raise ValueError("model: plmnr needs a language model. Choose an encoder other than words")
         if self.encoder.glove and self.encoder.model:
             raise ValueError("overrides.encoder.glove is for encoder: words")

@@ -1,4 +1,4 @@
-"""Write the frozen layers' output for every item. Only token sequences that are new are computed."""
+"""Write a frozen model's output for every item. Only items that are new are computed."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from once.arrays.ragged import Array, Ragged, split_by_cost
 from once.dire.backbone import Backbone
 from once.dire.cache_files import map_shard, shard_pattern, write_index
-from once.dire.frozen import FrozenLayers
+from once.dire.frozen_models import FrozenModel, LowerLayers, sequences_of
 from once.dire.states import as_bits
-from once.dire.store import ShardStore, StoredShard, sequence_keys
-from once.dire.trie import Trie, added_nodes
+from once.dire.store import ShardStore, StoredShard, item_keys
+from once.dire.trie import added_nodes
 from once.errors import OnceError
 from once.runtime import distributed
 from once.runtime.device import DTYPES
@@ -34,43 +35,61 @@ def write_cache(
     store: Path | None = None,
     shard_nodes: int = SHARD_NODES,
 ) -> int:
-    """Fill `folder` with the states of `sequences`, and return how many distinct ones had to be computed.
+    """`fill_cache` with the lowest `frozen` layers. By default the store is hidden in `folder`."""
+    return fill_cache(
+        LowerLayers(backbone, depth=frozen, dtype=DTYPES[dtype]),
+        pa.table({"tokens": sequences.to_arrow()}),
+        folder,
+        store=store or folder / ".store",
+        labels={"key": key, "frozen_layers": frozen},
+        shard_nodes=shard_nodes,
+    )
 
-    `store` keeps the shards between calls, and must serve only this model, `frozen` and `dtype`. By default
-    it is hidden in `folder`. The ranks share the work, and the first alone writes to `folder`.
+
+def fill_cache(
+    model: FrozenModel,
+    tokens: pa.Table,
+    folder: Path,
+    *,
+    store: Path,
+    labels: Mapping[str, object],
+    shard_nodes: int = SHARD_NODES,
+) -> int:
+    """Fill `folder` with the states of each row of `tokens`, and return how many had to be computed.
+
+    `store` keeps the shards between calls, and must serve only this model. `labels` start the manifest. The
+    ranks share the work, and the first alone writes to `folder`.
     """
-    _check_lengths(backbone, sequences)
-    shards = ShardStore(store or folder / ".store")
-    keys = sequence_keys(sequences)
-    row_of = {sequence: row for row, sequence in enumerate(keys)}
+    model.check_lengths(tokens)
+    shards = ShardStore(store)
+    keys = item_keys(tokens, pooled=model.pooled)
+    row_of = {key: row for row, key in enumerate(keys)}
     ordered = sorted(row_of)
-    places = {sequence: place for place, sequence in enumerate(ordered)}
-    distinct = sequences.take(np.array([row_of[sequence] for sequence in ordered]))
+    places = {key: place for place, key in enumerate(ordered)}
+    distinct = tokens.take(np.array([row_of[key] for key in ordered]))
+    sequences = sequences_of(distinct)
 
     if distributed.rank() == 0:
         shards.drop_damaged(places)
     distributed.wait()
     missing = np.ones(len(distinct), bool)
-    missing[[places[sequence] for shard in shards.find(places) for sequence in shard.keys]] = False
-    causal = backbone.family.causal
-    added = added_nodes(distinct, causal=causal)
-    groups = _new_shards(distinct, added, missing, causal=causal, budget=shard_nodes)
-    sizes = [int(added_nodes(distinct.take(group), causal=causal).sum()) for group in groups]
-    node_bytes = backbone.architecture.width * DTYPES[dtype].itemsize
-    _check_disk(shards.folder, sum(sizes) * node_bytes)
+    missing[[places[key] for shard in shards.find(places) for key in shard.keys]] = False
+    added = added_nodes(sequences, causal=model.causal)
+    groups = _new_shards(sequences, added, missing, causal=model.causal, budget=shard_nodes)
+    sizes = [int(added_nodes(sequences.take(group), causal=model.causal).sum()) for group in groups]
+    node_bytes = model.width * model.dtype.itemsize
+    _check_disk(shards.folder, (missing.sum() if model.pooled else sum(sizes)) * node_bytes)
     if distributed.rank() == 0 and folder.stat().st_dev != shards.folder.stat().st_dev:
-        _check_disk(folder, added.sum() * node_bytes)
+        _check_disk(folder, (len(distinct) if model.pooled else added.sum()) * node_bytes)
     distributed.wait()
 
-    layers = FrozenLayers(backbone, depth=frozen)
     with ThreadPoolExecutor(1) as disk, progress("cache", sum(distributed.mine(sizes)), "tokens") as bar:
         writing: Future[StoredShard] | None = None  # one shard is written while the next is computed
         for group in distributed.mine(groups):
-            trie = Trie.build(distinct.take(group), causal=causal)
-            states = as_bits(layers.states(trie, advance=bar.update).to(DTYPES[dtype]))
+            states, paths = model.read(distinct.take(group), bar.update)
             if writing:
                 writing.result()
-            writing = disk.submit(shards.add, states, [ordered[n] for n in group[trie.order]], trie.paths)
+            writing = disk.submit(shards.add, as_bits(states), [ordered[n] for n in group], paths)
             del states  # before the next shard takes its memory
         if writing:
             writing.result()
@@ -78,12 +97,12 @@ def write_cache(
 
     if distributed.rank() == 0:
         manifest = {
-            "key": key,
-            "frozen_layers": frozen,
-            "causal": causal,
-            "width": backbone.architecture.width,
-            "dtype": dtype,
-            "compute_dtype": backbone.compute.dtype_name,
+            **labels,
+            "causal": model.causal,
+            "width": model.width,
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "compute_dtype": model.compute.dtype_name,
+            "pooled": model.pooled,
         }
         _publish([shards.compacted(shard) for shard in shards.find(places)], keys, folder, manifest)
     return int(missing.sum())
@@ -121,20 +140,11 @@ def _publish(
     write_index(folder, numbers[rows], nodes, {**manifest, "shard_nodes": sizes})
 
 
-def _check_lengths(backbone: Backbone, sequences: Ragged) -> None:
-    longest = sequences.lengths.max(initial=0)
-    if longest > backbone.architecture.longest:
-        raise OnceError(
-            f"An item has {longest} tokens, but this encoder attends to {backbone.architecture.longest} "
-            "at most. Lower the limits in overrides.dataset.fields."
-        )
-
-
 def _check_disk(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise OnceError(
             f"The cache needs {needed / 1e9:.1f} GB more, but {folder.resolve()} has {free / 1e9:.1f} GB "
-            "free. Free some space (ONCE_HOME/states may be deleted), or move the workspace and ONCE_HOME "
+            "free. Free some space (`once prune` deletes unused states), or move the workspace and ONCE_HOME "
             "to a larger disk."
         )

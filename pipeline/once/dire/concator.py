@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from once.arrays.ragged import Array, Ragged
 from once.errors import OnceError
+from once.storage import hub
 
 BATCH = 4096  # texts
 Row = TypeVar("Row")
@@ -18,13 +19,24 @@ Row = TypeVar("Row")
 
 def load_tokenizer(folder: Path) -> Tokenizer:
     """The tokenizer in a folder, set to neither pad nor truncate."""
-    if not (folder / "tokenizer.json").is_file():
-        raise OnceError(f"{folder} holds no tokenizer.json. Save the model's fast tokenizer there.")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    path = folder / "tokenizer.json"
+    tokenizer = Tokenizer.from_file(str(path)) if path.is_file() else _converted_tokenizer(folder)
     tokenizer.no_padding()
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True  # "</s>" in a title is text
     return tokenizer
+
+
+def _converted_tokenizer(folder: Path) -> Tokenizer:
+    """An older model has only a vocabulary. Given none, the library would make up an empty tokenizer."""
+    if not any((folder / name).is_file() for name in hub.VOCABULARIES):
+        raise OnceError(f"{folder} holds no tokenizer.json. Save the model's fast tokenizer there.")
+    from transformers import AutoTokenizer  # takes seconds to load
+
+    try:
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    except (OSError, ValueError, AttributeError, ImportError) as error:
+        raise OnceError(f"{folder} holds no tokenizer.json, and none can be made for it: {error}") from error
 
 
 def concatenate(
@@ -40,7 +52,7 @@ def concatenate(
     The second result says how many tokens precede each item's own text.
     """
     fields = {field: cut_field(tokenizer, columns[field], limit)[0] for field, limit in limits.items()}
-    return join_fields(tokenizer, fields, opening=opening, marker=marker)
+    return join_fields(tokenizer, fields, opening=opening, marker=marker)[:2]
 
 
 def cut_field(tokenizer: Tokenizer, texts: Sequence[str], limit: int) -> tuple[list[str], Array]:
@@ -59,21 +71,23 @@ def cut_field(tokenizer: Tokenizer, texts: Sequence[str], limit: int) -> tuple[l
 
 def join_fields(
     tokenizer: Tokenizer, fields: Mapping[str, Sequence[str]], *, opening: str, marker: str
-) -> tuple[Ragged, Array]:
-    """The tokens of fields that `cut_field` gave, and how many of them precede each item's own text."""
+) -> tuple[Ragged, Array, list[str]]:
+    """From fields that `cut_field` gave: each item's tokens, how many precede its own words, its text."""
     markers = [f" {marker.format(field=field)}".rstrip() for field in fields]
     starts = {first: tokenizer.encode(opening + first).ids for first in ("", *markers)}
     parts = [Ragged.from_lists([])]
     openings = []
+    joined = []
     for rows in in_batches(list(zip(*fields.values(), strict=True))):
         items = [[(mark, text) for mark, text in zip(markers, row, strict=True) if text] for row in rows]
         texts = [opening + "".join(chain.from_iterable(item)) for item in items]
         sequences = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
         parts.append(Ragged.from_lists(sequences))
+        joined += texts
         for item, tokens in zip(items, sequences, strict=True):
             start = starts[item[0][0] if item else ""]
             openings.append(sum(takewhile(bool, map(eq, start, tokens))))
-    return Ragged.stack(parts), np.array(openings, np.int32)
+    return Ragged.stack(parts), np.array(openings, np.int32), joined
 
 
 def in_batches(rows: Sequence[Row]) -> Iterator[list[Row]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -19,7 +20,7 @@ class States:
     """The cached hidden states of the items in one or more cache folders, mapped from disk.
 
     The items and the nodes of each folder follow those of the folder before it. Row i of `paths` lists the
-    nodes of item i, one for each token, and `gather` reads the states of nodes.
+    nodes of item i, one for each token or one in all, and `gather` reads the states of nodes.
     """
 
     def __init__(self, folders: Sequence[Path]) -> None:
@@ -34,8 +35,13 @@ class States:
         self.frozen_layers: int = manifest["frozen_layers"]
         self.width: int = manifest["width"]
         self.causal: bool = manifest["causal"]
+        self.pooled: bool = manifest.get("pooled", False)  # whether an item is one node
         self.dtype = DTYPES[manifest["dtype"]]
         self._starts = np.cumsum([0, *map(len, self._shards)])
+
+    def skipped(self, tokens: pa.Table) -> Array:
+        """How many nodes at each item's start are not its own text."""
+        return np.zeros(len(tokens), np.int32) if self.pooled else tokens["opening"].to_numpy()
 
     def gather(self, nodes: Array, device: torch.device) -> Tensor:
         """`[nodes, width]` in the stored dtype. `nodes` must ascend."""
@@ -47,6 +53,26 @@ class States:
             # Under any other mode, NumPy copies the rows twice.
             self._shards[n].take(nodes[run] - self._starts[n], axis=0, out=rows[run], mode="clip")
         return send(staged, device)
+
+
+class HeldStates(States):
+    """States that are in memory, and in no cache folder."""
+
+    def __init__(
+        self, states: Tensor, paths: Ragged, *, pooled: bool, causal: bool = False, frozen_layers: int = 0
+    ) -> None:
+        self._shards = [as_bits(states)]
+        self._starts = np.array([0, len(states)])
+        self.paths = paths
+        self.frozen_layers = frozen_layers
+        self.width = states.shape[1]
+        self.causal = causal
+        self.pooled = pooled
+        self.dtype = states.dtype
+
+
+def one_node_each(items: int) -> Ragged:
+    return Ragged(np.arange(items), np.arange(items + 1))
 
 
 def as_bits(states: Tensor) -> Array:

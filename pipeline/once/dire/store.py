@@ -31,6 +31,14 @@ def sequence_keys(sequences: Ragged) -> list[bytes]:
     return [tokens[row].tobytes() for row in range(len(tokens))]
 
 
+def item_keys(tokens: pa.Table, *, pooled: bool) -> list[bytes]:
+    """What a store knows each row by. A pooled vector depends on the text, and on where its opening ends."""
+    if not pooled:
+        return sequence_keys(Ragged.from_arrow(tokens["tokens"]))
+    rows = zip(tokens["text"].to_pylist(), tokens["opening"].to_pylist(), strict=True)
+    return [f"{text}\0{opening}".encode() for text, opening in rows]
+
+
 @dataclass(frozen=True)
 class StoredShard:
     """A file of hidden states, and some of the token sequences that it holds."""
@@ -65,8 +73,8 @@ class ShardStore:
 
     def adopt(self, cache: Path, tokens: Path) -> None:
         """Take in the shards of a finished cache, which was made from that table of tokens."""
-        shard_of, nodes, _ = read_index(cache)
-        keys = sequence_keys(Ragged.from_arrow(pq.read_table(tokens)["tokens"]))
+        shard_of, nodes, manifest = read_index(cache)
+        keys = item_keys(pq.read_table(tokens), pooled=manifest.get("pooled", False))
         for file in cache.glob("shard-*.npy"):
             _, number, name = file.name.split("-")
             row_of = {keys[row]: row for row in np.flatnonzero(shard_of == int(number))}

@@ -17,9 +17,12 @@ CHECKED_TEXTS = 2000  # a sample of this size shows whether a tokenizer knows th
 def tokenize(items: pl.DataFrame, tokenizer: Tokenizer, plan: TokenizePlan) -> pl.DataFrame:
     """A row for each item.
 
-    A language model gets the columns `tokens` and `opening`, the number of tokens before the item's own text.
-    The word-level encoder gets a column of tokens for each field.
+    A language model gets the columns `text`, its `tokens`, and `opening`, the number of those before the
+    item's own words. The word-level encoder gets a column of tokens for each field. The user's own vectors
+    pass through as `vector`.
     """
+    if plan.vectors:
+        return pl.DataFrame({"vector": items.get_column("vector", default=[])}).cast(pl.List(pl.Float32))
     return tokenize_and_count(items, tokenizer, plan)[0]
 
 
@@ -41,8 +44,10 @@ def tokenize_and_count(
         texts[field], lengths[field] = cut_field(tokenizer, texts[field], limit)
     noun = "news article" if plan.domain == "news" else plan.domain
     opening = plan.concator.opening.format(noun=noun)
-    tokens, openings = join_fields(tokenizer, texts, opening=opening, marker=plan.concator.marker)
-    return pl.DataFrame({"tokens": tokens.to_arrow(), "opening": openings}), lengths
+    tokens, openings, joined = join_fields(tokenizer, texts, opening=opening, marker=plan.concator.marker)
+    return pl.DataFrame(
+        {"tokens": tokens.to_arrow(), "opening": openings, "text": pl.Series(joined, dtype=pl.String)}
+    ), lengths
 
 
 def filled_fields(items: pl.DataFrame, plan: TokenizePlan) -> list[str]:

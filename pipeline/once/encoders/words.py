@@ -56,7 +56,7 @@ class WordEncoder(ContentEncoder):
     ) -> None:
         """`word_vectors` has a row for each word to start from, which is NaN where the word has none."""
         super().__init__()
-        self.fields = {name: Ragged.from_arrow(tokens[name]) for name in tokens.column_names}
+        self.read(tokens)
         self.word_vectors = word_vectors
         self.device = device
         self.dropout = Dropout(dropout)
@@ -75,6 +75,10 @@ class WordEncoder(ContentEncoder):
         self.merge = (
             nn.Linear(len(self.fields) * width, width) if self.concatenate else AdditiveAttention(width=width)
         )
+
+    def read(self, tokens: pa.Table) -> None:
+        """From now on, an item's number is its row in `tokens`."""
+        self.fields = {name: Ragged.from_arrow(tokens[name]) for name in tokens.column_names}
 
     @torch.no_grad()
     def prepare(self, items: Array) -> None:

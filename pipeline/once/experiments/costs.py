@@ -15,7 +15,7 @@ from once.config.llm import Asked, TaskPlan
 from once.config.settings import Settings
 from once.config.training import TrainPlan
 from once.data.ingested import Ingested
-from once.dire.architecture import Architecture
+from once.dire.architecture import Architecture, Shape, why_not_split
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
@@ -165,15 +165,17 @@ class CostEstimate:
 
     def _add_encoder(self, settings: Settings, plan: TrainPlan, ingest: Path, cache: str) -> None:
         folder = hub.fetch(locate_model(str(settings.encoder.model)), plan.cache.revision, hub.TEXT_FILES)
-        model = Architecture.read(folder)
+        model = Shape.read(folder)
+        causal = not why_not_split(folder) and Architecture.read(folder).family.causal
         items = pl.read_parquet(ingest / "items.parquet")
         if cache not in self._cache_tokens:
             tokens = tokenize(items, load_tokenizer(folder), plan.text).to_arrow()["tokens"]
-            nodes = len(Trie.build(Ragged.from_arrow(tokens), causal=model.family.causal).tokens)
+            nodes = len(Trie.build(Ragged.from_arrow(tokens), causal=causal).tokens)
             if "cs" in settings.augment.tasks and settings.summary_field == "description":
                 nodes += items.height * min(DESCRIPTION_TOKENS, settings.fields["description"])
             self._cache_tokens[cache] = nodes
-            self.cache_bytes += nodes * model.width * (4 if plan.cache.exact else 2)
+            rows = items.height if plan.cache.pooled else nodes
+            self.cache_bytes += rows * model.width * (4 if plan.cache.exact or plan.cache.pooled else 2)
             self.caching_seconds += caching_seconds(nodes, plan.cache.frozen_layers, model)
         if plan.tuned_layers:
             # Reading an item for validation costs under half as much as learning from it.

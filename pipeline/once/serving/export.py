@@ -123,7 +123,7 @@ def _verify(folder: Path, hashes: Mapping[str, str]) -> None:
 
 def _verified_base(base: Path, manifest: Mapping[str, Any], revision: str | None) -> Path:
     """Checked when it is first needed, since hashing a large language model takes many seconds."""
-    found = {path.name: file_digest(path) for path in _model_files(base)}
+    found = {name: file_digest(path) for name, path in hub.model_files(base).items()}
     if "base_files" in manifest:
         whole = found == manifest["base_files"]
     else:  # version 1 has a hash only of a model that came from a folder: its revision, unlike a hub's commit
@@ -153,10 +153,6 @@ def _admit_parts(folder: Path, config: ModelConfig, plugins: Mapping[str, Path],
             )
 
 
-def _model_files(folder: Path) -> list[Path]:
-    return sorted(path for pattern in hub.ALL_FILES for path in folder.glob(pattern))
-
-
 def _write_items(bundle: Bundle, folder: Path) -> None:
     table = bundle.vectors.table
     vectors = pa.FixedSizeListArray.from_arrays(table.numpy().ravel(), table.shape[1])
@@ -171,9 +167,9 @@ def _write_items(bundle: Bundle, folder: Path) -> None:
 def _write_base(bundle: Bundle, folder: Path) -> None:
     """The language model as it was published, and any LoRA weights also as an adapter that peft loads."""
     source = bundle.base()
-    (folder / "base").mkdir()
-    for path in _model_files(source):
-        shutil.copyfile(path, folder / "base" / path.name)
+    for name, path in hub.model_files(source).items():
+        (folder / "base" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / "base" / name)
     if (lora := bundle.config.lora) is None:
         return
     layers = Architecture.read(source).family.layers

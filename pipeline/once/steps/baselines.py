@@ -10,6 +10,7 @@ from once.config.training import BaselinesPlan
 from once.data.ingested import Ingested
 from once.dire.hidden_states import HiddenStates
 from once.dire.states import States
+from once.encoders.given import given_states
 from once.evaluation.baselines.catalogue import catalogue_baselines
 from once.evaluation.baselines.features import Features, state_features, word_features
 from once.evaluation.baselines.shown import shown_baselines
@@ -41,13 +42,12 @@ def baselines(workspace: Workspace) -> None:
 
 def _text_features(workspace: Workspace, plan: BaselinesPlan, items: Array) -> Features:
     tokens = pq.read_table(workspace.data / "tokenize/tokens.parquet")
-    if plan.cache.revision is None:
+    given = "vector" in tokens.column_names
+    if not (given or plan.cache.revision):
         return word_features(tokens)
-    states = States([workspace.folder("cache")])
+    states = given_states(tokens) if given else States([workspace.folder("cache")])
     compute = Compute.choose(exact=plan.cache.exact)
-    model = encoder_folder(workspace, plan.cache.revision) if plan.tuned_layers else None
+    model = encoder_folder(workspace, str(plan.cache.revision)) if plan.tuned_layers else None
     top = untuned_layers(model, states, compute)
-    hidden_states = HiddenStates(
-        states=states, top=top, skipped=tokens["opening"].to_numpy(), compute=compute
-    )
+    hidden_states = HiddenStates(states=states, top=top, skipped=states.skipped(tokens), compute=compute)
     return state_features(hidden_states, items)

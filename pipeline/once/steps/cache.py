@@ -1,11 +1,10 @@
-"""The `cache` and `cache_synthetic` stages: tokens → the hidden states below the tuned layers."""
+"""The `cache` and `cache_synthetic` stages: tokens → the output of the encoder's frozen part."""
 
 import logging
 from contextlib import ExitStack
 
 import pyarrow.parquet as pq
 
-from once.arrays.ragged import Ragged
 from once.config.plans import CachePlan
 from once.dire.store import prune
 from once.runtime.environment import is_first_rank
@@ -28,13 +27,15 @@ def cache_states(workspace: Workspace, stage: str = "cache") -> None:
         return
 
     # Imported here because they take seconds to load, and often there is nothing to cache.
-    from once.dire.backbone import Backbone
-    from once.dire.caching import write_cache
+    from once.dire.caching import fill_cache
+    from once.dire.frozen_models import sequences_of
+    from once.dire.stored_states import StoredStates
+    from once.encoders.frozen import frozen_model
     from once.runtime.device import Compute
 
     compute = Compute.choose(exact=plan.exact)
-    backbone = Backbone(encoder_folder(workspace, plan.revision), compute)
-    sequences = Ragged.from_arrow(pq.read_table(tokens)["tokens"])
+    source = encoder_folder(workspace, plan.revision)
+    table = pq.read_table(tokens)
     store = store_folder(plan, compute.dtype_name)
     with ExitStack() as stack:
         folder = workspace.folder(stage)
@@ -42,18 +43,20 @@ def cache_states(workspace: Workspace, stage: str = "cache") -> None:
             stack.enter_context(exclusive(store.name))
             stack.callback(prune, store.parent)
             folder = stack.enter_context(workspace.output(stage))
-        computed = write_cache(
-            backbone,
-            sequences,
-            folder,
-            frozen=plan.frozen_layers,
-            dtype=plan.dtype,
-            key=cache_key(store, tokens),
-            store=store,
-        )
+        stored = None
+        if plan.pooled:
+            unpooled = store_folder(plan.model_copy(update={"pooling": "tokens"}), compute.dtype_name)
+            stored = StoredStates(unpooled, sequences_of(table))
+        labels = {
+            "key": cache_key(store, tokens),
+            "frozen_layers": plan.frozen_layers,
+            "plan": plan.model_dump(exclude={"revision"}),
+        }
+        model = frozen_model(source, plan, compute, stored=stored)
+        computed = fill_cache(model, table, folder, store=store, labels=labels)
     logger.info(
         "%s: computed %s of %s items; the rest reuse stored states.",
         stage,
         f"{computed:,}",
-        f"{len(sequences):,}",
+        f"{len(table):,}",
     )

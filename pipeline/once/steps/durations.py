@@ -3,7 +3,7 @@
 from functools import cache
 
 from once.config.llm import LocalLLM
-from once.dire.architecture import Architecture
+from once.dire.architecture import Architecture, Shape
 from once.genre.estimate import TaskEstimate
 from once.storage import hub
 from once.storage.locations import locate_model
@@ -26,11 +26,11 @@ def local_seconds(llm: LocalLLM, work: TaskEstimate) -> float:
     return device + host
 
 
-def caching_seconds(nodes: int, frozen: int, model: Architecture) -> float:
+def caching_seconds(nodes: int, frozen: int, model: Shape) -> float:
     return 2 * frozen * model.layer_parameters * nodes / (CACHING * matmul_peak())
 
 
-def tuning_seconds(nodes: int, tuned: int, model: Architecture, *, lora: bool) -> float:
+def tuning_seconds(nodes: int, tuned: int, model: Shape, *, lora: bool) -> float:
     """The backward pass costs as much as the forward one, or twice that where every weight learns."""
     return 2 * tuned * model.layer_parameters * nodes * (2.5 if lora else 3.5) / (TUNING * matmul_peak())
 

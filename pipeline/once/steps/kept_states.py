@@ -21,7 +21,8 @@ RELEASED_CODE = {
 
 def store_folder(plan: CachePlan, compute_dtype: str) -> Path:
     """Named by all that shapes the states of a token sequence."""
-    name = digest(STATES_VERSION, plan.revision, plan.frozen_layers, plan.dtype, compute_dtype)
+    pooling = [plan.pooling, plan.pooling_files] if plan.pooled else []
+    name = digest(STATES_VERSION, plan.revision, plan.frozen_layers, plan.dtype, compute_dtype, *pooling)
     return home("states") / name[:32]
 
 
@@ -50,7 +51,8 @@ def _keep(workspace: Workspace, stage: str, revision: str) -> None:
     folder = workspace.folder(stage)
     tokens = tokens_file(workspace, stage)
     manifest = read_json(folder / "manifest.json")
-    plan = CachePlan(revision=revision, frozen_layers=manifest["frozen_layers"], dtype=manifest["dtype"])
+    settings = manifest.get("plan") or {name: manifest[name] for name in ("frozen_layers", "dtype")}
+    plan = CachePlan(revision=revision, **settings)
     store = store_folder(plan, manifest["compute_dtype"])
     shards = sorted(folder.glob("shard-*.npy"))
     same_disk = all(shard.stat().st_dev == store.parent.stat().st_dev for shard in shards)

@@ -12,14 +12,13 @@ from once.arrays.ragged import Array
 from once.config.params import load_settings
 from once.config.plans import TokenizePlan
 from once.data.files.glove import read_glove
+from once.data.files.vectors import read_vectors
 from once.dire.concator import load_tokenizer
 from once.encoders.tokenizing import filled_fields, require_known_tokens, tokenize, tokenize_and_count
 from once.encoders.vocabulary import learn_vocabulary
-from once.errors import OnceError
 from once.steps.encoder_files import encoder_folder
+from once.steps.encoder_plans import planned_file
 from once.storage import hub
-from once.storage.home import remembered_digest
-from once.storage.locations import locate
 from once.workspace.paths import Workspace
 
 logger = logging.getLogger(__name__)
@@ -28,6 +27,9 @@ logger = logging.getLogger(__name__)
 def tokenize_items(workspace: Workspace) -> None:
     """Tokenize the real items, with their summaries, and say how much text each field's limit cut."""
     plan = workspace.read_plan("tokenize", TokenizePlan)
+    if plan.vectors:
+        _save_item_vectors(workspace, plan, plan.vectors)
+        return
     summaries = pl.read_parquet(workspace.folder("summarize") / "summaries.parquet")
     items = pl.read_parquet(workspace.folder("ingest") / "items.parquet").update(summaries, on="item_id")
     fields = filled_fields(items, plan)
@@ -68,10 +70,18 @@ def _report_cuts(lengths: Mapping[str, Array], limits: Mapping[str, int]) -> Non
         )
 
 
+def _save_item_vectors(workspace: Workspace, plan: TokenizePlan, planned: str) -> None:
+    file = planned_file("vectors", load_settings(workspace.params).encoder.vectors, planned)
+    vectors = read_vectors(file, pl.read_parquet(workspace.folder("ingest") / "items.parquet")["item_id"])
+    logger.info("tokenize: %s gives each item a vector of %d numbers.", file, vectors.shape[1])
+    tokenizer = learn_vocabulary([])
+    with workspace.output("tokenize") as folder:
+        tokenize(pl.DataFrame({"vector": vectors}), tokenizer, plan).write_parquet(folder / "tokens.parquet")
+        (folder / "tokenizer.json").write_bytes(tokenizer.to_str().encode())
+
+
 def _save_word_vectors(workspace: Workspace, planned: str, tokenizer: Tokenizer, path: Path) -> None:
-    name = load_settings(workspace.params).encoder.glove
-    if not (name and locate(name).is_file() and remembered_digest(locate(name)) == planned):
-        raise OnceError("overrides.encoder.glove has changed since the plan was made. Run `dvc repro`.")
-    vectors = read_glove(locate(name), tokenizer.get_vocab())
+    file = planned_file("glove", load_settings(workspace.params).encoder.glove, planned)
+    vectors = read_glove(file, tokenizer.get_vocab())
     np.save(path, vectors)
-    logger.info("tokenize: %s has %.0f%% of the words.", name, 100 * np.isfinite(vectors[:, 0]).mean())
+    logger.info("tokenize: %s has %.0f%% of the words.", file, 100 * np.isfinite(vectors[:, 0]).mean())

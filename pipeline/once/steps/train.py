@@ -27,7 +27,7 @@ def train(workspace: Workspace) -> None:
     data = inputs.read_data(workspace, history=plan.history, profiles=plan.profiles)
     model = encoder_folder(workspace, str(plan.cache.revision)) if plan.tuned_layers else None
     content = inputs.read_content(workspace, model)
-    if plan.cache.revision is None:
+    if not (plan.cache.revision or plan.text.vectors):
         plan, content = _without_empty_fields(plan, content, len(data.items))
     learner = plan.learner(data.kind)
     sizes = _sizes(workspace, plan, data, content)
@@ -74,4 +74,5 @@ def _sizes(workspace: Workspace, plan: TrainPlan, data: Ingested, content: Conte
         regions=int(augmentations.regions.values.max(initial=0)) + 1,
         words=0 if plan.cache.revision else load_tokenizer(workspace.folder("tokenize")).get_vocab_size(),
         word_width=plan.learner(data.kind).recipe.width if vectors is None else vectors.shape[1],
+        vector_width=len(content.tokens["vector"][0]) if plan.text.vectors else 0,
     )

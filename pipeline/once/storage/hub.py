@@ -11,8 +11,37 @@ from once.storage.hashing import digest
 from once.storage.home import remembered_digest
 
 # Data only: no pickle and no code is ever fetched from a model repository.
-TEXT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "*.jinja"]
-ALL_FILES = [*TEXT_FILES, "model*.safetensors", "model.safetensors.index.json"]
+SETTINGS = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "*.jinja"]
+WEIGHTS = ["model*.safetensors", "model.safetensors.index.json"]
+VOCABULARIES = [
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+]
+MODULES = "modules.json"  # marks a sentence-transformers model, whose pooling and prompts are in these files:
+POOLING_FILES = [
+    MODULES,
+    "config_sentence_transformers.json",
+    "sentence_*_config.json",
+    "router_config.json",
+    "*[0-9]_*/*.json",
+    "*[0-9]_*/model.safetensors",
+]
+TEXT_FILES = [*SETTINGS, *VOCABULARIES]
+ALL_FILES = [*TEXT_FILES, *WEIGHTS, *POOLING_FILES]
+
+
+def model_files(folder: Path, patterns: list[str] = ALL_FILES) -> dict[str, Path]:
+    """The files that a model is made of, by their names within its folder."""
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def files_digest(folder: Path, patterns: list[str]) -> str:
+    return digest({name: remembered_digest(path) for name, path in model_files(folder, patterns).items()})
 
 
 def pin(name: str, revision: str | None) -> tuple[str, Path]:
@@ -21,8 +50,8 @@ def pin(name: str, revision: str | None) -> tuple[str, Path]:
     The hub is asked only about a model that the workspace's hub.lock does not hold. Nothing is recorded.
     """
     if Path(name).is_dir():
-        files = sorted(file for pattern in ALL_FILES for file in Path(name).glob(pattern))
-        return digest({file.name: remembered_digest(file) for file in files}), Path(name)
+        vocabularies = [] if Path(name, "tokenizer.json").is_file() else VOCABULARIES
+        return files_digest(Path(name), [*SETTINGS, *WEIGHTS, *vocabularies]), Path(name)
     from huggingface_hub import hf_hub_download
 
     commit = pins.lookup(name, revision)
@@ -47,7 +76,11 @@ def fetch(name: str, pinned: str | None, files: list[str] = ALL_FILES) -> Path:
     if not sys.stderr.isatty():
         disable_progress_bars()
     with _hub_errors(name):
-        return Path(snapshot_download(name, revision=pinned, allow_patterns=files, ignore_patterns="*/*"))
+        return Path(
+            snapshot_download(
+                name, revision=pinned, allow_patterns=files, ignore_patterns=["onnx/*", "openvino/*"]
+            )
+        )
 
 
 @contextmanager

@@ -21,6 +21,8 @@ encoder:
   revision: null
   depth: null
   glove: null
+  vectors: null
+  pooling: auto
   cache_dtype: bfloat16
 tune:
   layers: 2
