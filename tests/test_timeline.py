@@ -78,10 +78,12 @@ def assert_every_row_is_kept(tables, rows):
     ]
     for row, name in zip(rows, kept["split"], strict=True):
         row["split"] = name
-    for user, snapshot in tables.users.rows():
+    for user, snapshot, events in tables.users.select("user_id", "history", "events").rows():
         own = [row for row in rows if row["user_id"] == user]
-        trained = [row["item"] for row in own if row["positive"] and row["split"] == "train"]
-        assert snapshot == trained[: (len(trained) + 1) // 2]
+        liked = [n for n, row in enumerate(own) if row["positive"]]
+        usable = [n for n in liked if tables.manifest["split"] == "time" or own[n]["split"] == "train"]
+        taken = usable[: (len(liked) + 1) // 2]
+        assert snapshot == [own[n]["item"] for n in taken] and events == max(taken, default=-1) + 1
 
 
 @pytest.mark.parametrize("name", ["time", "per-user", "leave-one-out", "cold-items"])

@@ -83,7 +83,7 @@ class Ingested:
         if self.profiles_file is None:
             return self._builder_without_profiles
         train = self._cases("train", self._builder_without_profiles)
-        trained = train.at.user[train.builder.after_snapshot(train.at)]
+        trained = _informed_users(train)
         profiles = pq.read_table(self.profiles_file)
         terms = {name: self._terms(profiles, name, trained) for name in ("topics", "regions")}
         augmentations = replace(train.builder.augmentations, topics=terms["topics"], regions=terms["regions"])
@@ -108,9 +108,11 @@ class Ingested:
 
     def training_items(self) -> Array:
         """The distinct items that training may read."""
-        if self.is_log:
-            return distinct(self.chosen_in_training.values, self.builder.augmentations.generated.values)
-        return self.cases("train").items()
+        train = self.cases("train")
+        if not self.is_log:
+            return train.items()
+        generated = self.builder.augmentations.generated.take(_informed_users(train))
+        return distinct(self.chosen_in_training.values, generated.values)
 
     def latest_cases(self) -> Positions:
         """Each user at their case with the longest history, or after their last event if they have none."""
@@ -142,11 +144,11 @@ class Ingested:
     @cached_property
     def _builder_without_profiles(self) -> UserBuilder:
         users = len(self.user_ids)
-        snapshots = pq.read_table(self.folder / "users.parquet", columns=["history"])[0]
+        snapshots = pq.read_table(self.folder / "users.parquet", columns=["events"])[0]
         numbers = len(self.items) + np.arange(len(self._generated))
         augmentations = replace(
             Augmentations.none(users),
-            snapshot_lengths=pc.list_value_length(snapshots).to_numpy(),
+            snapshot_lengths=snapshots.to_numpy(),
             generated=Ragged.by_row(self._generated["user"].to_numpy(), numbers, users),
         )
         repeats = bool(self.manifest["repeats"])
@@ -159,6 +161,11 @@ class Ingested:
         vocabulary = pc.unique(words.filter(np.isin(owners, trained))).sort()
         numbers = pc.index_in(words, vocabulary).fill_null(-1).to_numpy()
         return Ragged.by_row(owners[numbers >= 0], numbers[numbers >= 0], len(self.user_ids))
+
+
+def _informed_users(cases: Cases) -> Array:
+    """The users who have one of these cases after their snapshot."""
+    return distinct(cases.at.user[cases.builder.after_snapshot(cases.at)])
 
 
 def _positions(cases: pa.Table) -> Positions:

@@ -5,6 +5,7 @@ import polars as pl
 
 from once.arrays.ragged import Ragged
 from once.data.schema import SPLITS
+from once.data.snapshots import stated_snapshots
 from once.data.tables import (
     CASES,
     INTERACTIONS,
@@ -50,7 +51,7 @@ def stated_tables(
 
     return Tables(
         items=items,
-        users=users,
+        users=stated_snapshots(users),
         interactions=runs.lazy().explode("item").drop_nulls("item").select(conform(INTERACTIONS)),
         cases=cases,
         manifest=Manifest(kind="impressions", split="given", stated_histories=True, repeats=False),

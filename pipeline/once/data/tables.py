@@ -1,7 +1,9 @@
 """The tables that `ingest` writes for every data set, and that all later code reads.
 
 items         item_id, then the text fields ("" where missing). An item's row is its number.
-users         user_id, and `history`: the snapshot that prompts see. A user's row is their number.
+users         user_id, and `history`: the snapshot that prompts see. It lies in the user's first `events`
+              rows, and a reply to its first `shortest` items or more may stand for its own. A user's row
+              is their number.
 interactions  every event, sorted by user and then in the order in which they happened.
 cases         what is ranked. A case's history is the positives among interactions[start:end] whose split
               is not later than its own.

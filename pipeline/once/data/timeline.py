@@ -3,13 +3,14 @@
 import numpy as np
 import polars as pl
 
-from once.arrays.ragged import Array, Ragged, pair_keys
+from once.arrays.ragged import Array, pair_keys
 from once.config.datasets import LogDataset, SplitName
 from once.data import split as splits
 from once.data.cases import first_rows, held_out_cases, impression_cases
 from once.data.events import Events
 from once.data.order import find_order, sort_events
 from once.data.schema import SPLITS
+from once.data.snapshots import take_snapshots
 from once.data.tables import (
     HIDDEN,
     INTERACTIONS,
@@ -68,7 +69,7 @@ def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
         cause = "None of its clicks has a non-click" if read.labelled else "Its users touched every item"
         raise OnceError(f"The {lacking} split has no case with both a positive and a negative. {cause}.")
 
-    users = pl.DataFrame({"user_id": user_ids, "history": _snapshots(log, len(user_ids)).to_arrow()})
+    users = pl.DataFrame({"user_id": user_ids}).hstack(take_snapshots(log, len(user_ids), name))
     log = log.with_columns(split=SPLIT_NAMES.gather(log["split"]))
     tables = Tables(
         items=read.items,
@@ -139,11 +140,3 @@ def _refuse_empty_splits(log: pl.DataFrame, name: SplitName) -> None:
         f"The {name} split of {counts.sum():,} positives{span} leaves none for {SPLITS[counts.argmin()]}. "
         f"{REMEDIES[name]}"
     )
-
-
-def _snapshots(log: pl.DataFrame, users: int) -> Ragged:
-    """The first half of each user's training positives, so that the second half can learn to use it."""
-    trained = log.select(pl.col("user", "item").filter("positive", pl.col("split") == splits.TRAIN))
-    counts = np.bincount(trained["user"], minlength=users)
-    starts = np.cumsum(counts) - counts
-    return Ragged.from_runs(trained["item"].to_numpy(), starts, starts + (counts + 1) // 2)

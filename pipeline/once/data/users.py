@@ -51,7 +51,7 @@ class UserBatch:
 class Augmentations:
     """What GENRE wrote for each user, from a snapshot of their first positives."""
 
-    snapshot_lengths: Array
+    snapshot_lengths: Array  # in events, liked or not
     generated: Ragged  # item numbers, which follow those of the real items
     topics: Ragged
     regions: Ragged
@@ -103,7 +103,7 @@ class UserBuilder:
         return used.where(~used.isin(liked)) if self.repeats else used
 
     def after_snapshot(self, at: Positions) -> Array:
-        return self.log.history_lengths(at) >= self.augmentations.snapshot_lengths[at.user]
+        return at.end - at.start >= self.augmentations.snapshot_lengths[at.user]
 
     def is_new(self, at: Positions) -> Array:
         return self.log.history_lengths(at) <= NEW_USER_CLICKS
