@@ -50,6 +50,7 @@ def test_a_workspaces_own_data_set_runs_and_is_in_the_stages_key(shop, caplog):
         "kind": "log",
         "split": "time",
         "stated_histories": False,
+        "dislikes": True,
         "repeats": False,
     }
 

@@ -9,10 +9,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+import once
 from once.config.params import resolve
 from once.data.sets.goodreads_files import read_interactions, read_titles
 from once.errors import OnceError
+from once.serving.export import write_export
+from once.serving.model import Model
 from once.steps.ingest import read_dataset
+from once.steps.trained import read_bundle
 from plain_log import cases_of, written_cases
 
 LOG = "goodreads_interactions_dedup.json"
@@ -214,3 +218,15 @@ def test_real_lines_parse_exactly(real_data):
         {row["user_id"]: 0},
         [(0, 1, row["rating"])],
     )
+
+
+def test_a_book_that_the_user_rated_low_is_never_recommended(workspace, tmp_path):
+    read(tmp_path / "raw")
+    workspace.set(dataset="goodreads", source=tmp_path / "raw").run(*workspace.stages_before("baselines"))
+    write_export(read_bundle(workspace.paths), tmp_path / "model")
+    rated = best_ratings(make_log())
+    for model in (once.load(tmp_path / "model"), Model(read_bundle(workspace.paths))):
+        for user in model.user_ids[:5]:
+            assert any(rated.get((user, book), (5,))[0] <= 2 for book in model.item_ids)
+            found = {item.item_id for item in model.recommend(user=user, k=1000)}
+            assert found == {book for book in model.item_ids if (user, book) not in rated}

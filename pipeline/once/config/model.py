@@ -42,6 +42,7 @@ class ModelConfig(Section):
     dropout: float
     history: int | None  # how many of the newest positives a history keeps
     repeats: bool
+    rated: bool = False  # whether impression data's other events are low ratings, and not mere non-clicks
     sizes: Sizes
 
     @property

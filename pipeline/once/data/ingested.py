@@ -152,7 +152,7 @@ class Ingested:
             generated=Ragged.by_row(self._generated["user"].to_numpy(), numbers, users),
         )
         repeats = bool(self.manifest["repeats"])
-        return UserBuilder(self.log, augmentations, self.history, repeats, dislikes=self.is_log)
+        return UserBuilder(self.log, augmentations, self.history, repeats, bool(self.manifest["dislikes"]))
 
     def _terms(self, profiles: pa.Table, column: str, trained: Array) -> Ragged:
         """Each user's terms as numbers. A term that no training user has would be noise, and is dropped."""

@@ -22,11 +22,16 @@ BLOCK = 20_000  # impressions
 
 
 def stated_tables(
-    items: pl.DataFrame, users: pl.DataFrame, histories: pl.Series, impressions: pl.DataFrame
+    items: pl.DataFrame,
+    users: pl.DataFrame,
+    histories: pl.Series,
+    impressions: pl.DataFrame,
+    disliked: pl.Series | None = None,
 ) -> Tables:
     """Tables in which a user has a run of rows for each distinct history, and then a row for each click.
 
     `impressions` has split, case_id, user, time, shown, labels, and `history`: a row of `histories`.
+    `disliked` lists for each user the items that they rated and did not like, whose rows come last.
     """
     impressions = impressions.with_columns(targets=_clicked(impressions))
     length = pl.col("item").list.len().cast(pl.Int64)
@@ -39,6 +44,10 @@ def stated_tables(
     rows = pl.coalesce("history", pl.int_range(pl.len()) - stated.height + len(histories))
     runs = runs.with_columns(item=rows).sort("user", maintain_order=True)
     runs = runs.with_columns(item=lists.gather(runs["item"]), positive=True)
+    if disliked is not None:
+        last = pl.DataFrame({"item": disliked}).with_row_index("user")
+        last = last.with_columns(split=pl.lit("train", Split), positive=False)
+        runs = pl.concat([runs, last], how="diagonal_relaxed").sort("user", maintain_order=True)
 
     spans = runs.select("user", "history", start=length.cum_sum() - length, end=length.cum_sum())
     spans = impressions.select("user", "history").join(spans, on=["user", "history"], maintain_order="left")
@@ -54,7 +63,13 @@ def stated_tables(
         users=stated_snapshots(users),
         interactions=runs.lazy().explode("item").drop_nulls("item").select(conform(INTERACTIONS)),
         cases=cases,
-        manifest=Manifest(kind="impressions", split="given", stated_histories=True, repeats=False),
+        manifest=Manifest(
+            kind="impressions",
+            split="given",
+            stated_histories=True,
+            repeats=False,
+            dislikes=disliked is not None,
+        ),
         periods=summarize_periods(
             impressions.select("split", "user", "time", clicks=pl.col("targets").list.len()),
             pl.col("clicks").sum(),

@@ -55,6 +55,7 @@ class Manifest(TypedDict):
     split: str  # the split's name, or "given" where the data set brings its own
     stated_histories: bool
     repeats: bool
+    dislikes: bool  # whether an event that is no positive rules its item out; a mere non-click does not
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
             split=name,
             stated_histories=False,
             repeats=read.repeats,
+            dislikes=not read.labelled,
         ),
         periods=summarize_periods(log, pl.len()),
         hidden=hidden,

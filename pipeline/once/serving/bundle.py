@@ -54,7 +54,9 @@ class KnownUsers:
         )
         log = Log(events, positive.values, time.values, np.zeros(len(events.values), np.uint8))
         added = Augmentations(table["snapshot_length"].to_numpy(), generated, topics, regions)
-        builder = UserBuilder(log, added, config.history, config.repeats, dislikes=config.kind == "log")
+        builder = UserBuilder(
+            log, added, config.history, config.repeats, config.kind == "log" or config.rated
+        )
         start, end, scored_end = (
             events.offsets[:-1] + table[name].to_numpy() for name in ("start", "end", "scored_end")
         )

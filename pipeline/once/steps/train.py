@@ -32,6 +32,7 @@ def train(workspace: Workspace) -> None:
     learner = plan.learner(data.kind)
     sizes = _sizes(workspace, plan, data, content)
     config = plan.model_config_for(data.kind, repeats=data.builder.repeats, sizes=sizes)
+    config = config.model_copy(update={"rated": data.builder.dislikes and not data.is_log})
     check_parts(config, learner.recipe)
     if not build_recommender(config).matches:  # a shortlist needs a quick score for every item
         config = config.model_copy(update={"evidence": None})

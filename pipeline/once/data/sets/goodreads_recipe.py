@@ -60,7 +60,8 @@ def read_goodreads(files: Mapping[str, Path], dataset: Goodreads) -> tuple[Table
         "rated_3": log.filter(rating=3).height,
         "negatives_without_a_positive": impressions.filter(unclicked)["labels"].list.len().sum(),
     }
-    return stated_tables(items, users, users["history"], impressions.filter(~unclicked)), notes
+    disliked = pl.Series(_by_user(log.filter(~POSITIVE), users.height).to_arrow())
+    return stated_tables(items, users, users["history"], impressions.filter(~unclicked), disliked), notes
 
 
 def _from_raw(
