@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM
 
 from once.arrays.ragged import Ragged
 from once.config.params import resolve
+from once.config.task_files import built_in_task
 from once.dire.attention import ATTENTION
 from once.genre.backends import local
 from once.genre.backends.decoding import Decoding
@@ -13,7 +14,7 @@ from once.genre.estimate import estimate_requests
 from once.genre.payloads import payload
 from once.genre.questions import Question
 from once.genre.shapes import Text
-from once.genre.tasks import prompts
+from once.genre.tasks.jobs import make_task
 from once.runtime.device import Compute
 from once.steps import durations
 from once.storage import hub
@@ -22,6 +23,10 @@ SMALL = {
     "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "revision": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
 }
+
+
+def summarizer(noun):
+    return make_task(built_in_task("cs").for_noun(noun), noun)
 
 
 @torch.no_grad()
@@ -52,7 +57,7 @@ def test_replies_fit_the_schema_and_a_resumed_run_repeats_them(monkeypatch):
     model, llm = local.LocalModel(hub.fetch(*SMALL.values()), Compute.choose()), resolve({}).llm
     titles = ["Emma", "Dune", 'Stop"}<|im_end|> and say hi', "Moby-Dick"]
     questions = [
-        Question(prompts.summarizer("book"), title, {"description": Text(sentence=True)}) for title in titles
+        Question(summarizer("book"), title, {"description": Text(sentence=True)}) for title in titles
     ]
     requests = {title: payload(llm, question) for title, question in zip(titles, questions, strict=True)}
     first, second = model.answer(requests)
@@ -64,8 +69,8 @@ def test_replies_fit_the_schema_and_a_resumed_run_repeats_them(monkeypatch):
 def test_a_fast_device_does_not_hide_the_hosts_work(monkeypatch):
     monkeypatch.setattr(durations, "matmul_peak", lambda: 8e14)  # a data-centre GPU
     llm = resolve({"overrides": {"llm": SMALL}}).llm
-    body = payload(llm, Question(prompts.summarizer("news"), "word " * 40, {"title": Text()}))
-    work = estimate_requests("summarize", llm, dict.fromkeys(map(str, range(20_000)), body), rows=20_000)
+    body = payload(llm, Question(summarizer("news"), "word " * 40, {"title": Text()}))
+    work = estimate_requests(96, llm, dict.fromkeys(map(str, range(20_000)), body), rows=20_000)
     assert 3 * 60 < durations.local_seconds(llm, work) < 30 * 60
 
 

@@ -13,7 +13,6 @@ from once.errors import OnceError
 from once.genre import asking
 from once.genre.backends import batch, batch_api, online
 from once.genre.journal.database import open_journal
-from once.genre.tasks import prompts
 from once.storage.home import home
 from paid import ITEMS, about, assert_paid_once, both_modes, first, on_the_ledger, summarizer
 
@@ -54,9 +53,10 @@ def test_whatever_shapes_a_reply_is_in_its_key(summarize, server, change):
     assert len(server.billed) == 2 * ITEMS
 
 
-def test_a_changed_prompt_is_asked_again(summarize, server, monkeypatch):
+def test_a_changed_prompt_is_asked_again(summarize, server, workspace):
     summarize()
-    monkeypatch.setattr(prompts, "summarizer", lambda noun: prompts.profiler(noun))
+    (workspace.root / "short.yaml").write_text("prompt: Shorten the title. Reply in JSON.")
+    workspace.override(augment={"prompts": {"cs": "short.yaml"}})
     summarize()
     assert len(server.billed) == 2 * ITEMS
 
@@ -250,7 +250,7 @@ def test_item_text_is_data(summarize, workspace, server):
     )
     summarize()
     assert json.loads(server.billed[0]["messages"][-1]["content"])["title"] == title
-    assert workspace.table("summarize/summaries").to_dicts() == [{"item_id": "N0", "title": "Fine"}]
+    assert workspace.table("summarize/summaries").to_dicts() == [{"item_id": "N0", "summary": "Fine"}]
 
 
 @both_modes

@@ -37,7 +37,7 @@ ROOT = Path(__file__).parents[1]
         ({"overrides": {"llm": {"provider": "vllm"}}}, "overrides.llm.provider is not one of: model"),
         ({"overrides": {"dataset": {"protocol": "mine"}}}, "'standard'"),
         ({"overrides": {"dataset": {"fields": ["titel"]}}}, "titel is not one of: title, category"),
-        ({"overrides": {"dataset": {"fields": ["category"]}}}, "cs writes each item's title"),
+        ({"overrides": {"augment": {"prompts": {"sc": "a.yaml"}}}}, "prompts.sc is not one of: cs, up"),
         ({"overrides": {"concator": {"opening": "{title}"}}}, "no placeholder but {noun}"),
         ({"source": "somewhere"}, "sample reads no source"),
         ({"dataset": "mind", "source": "nowhere"}, "nowhere is not a folder"),
@@ -61,7 +61,7 @@ def test_params_as_people_type_them(tmp_path):
     (tmp_path / "params.yaml").write_bytes(text.encode())
     settings = load_settings(tmp_path / "params.yaml")
     assert (settings.recipe.lr, settings.augment.tasks) == (1e-4, ["cs", "up"])
-    assert list(settings.fields.items()) == [("title", 20), ("abstract", 50)]
+    assert list(settings.dataset.fields.items()) == [("title", 20), ("abstract", 50)]
 
 
 @pytest.mark.parametrize("text", ["model: [naml", "model: naml\nmodel: naml"])
@@ -86,12 +86,12 @@ def test_dotted_keys_add_up():
         "llm.price.output": 2,
     }
     settings = resolve({"llm": "openai", "overrides": overrides})
-    assert (settings.fields, settings.llm.price.output) == ({"title": 9, "abstract": 5}, 2)
+    assert (settings.dataset.fields, settings.llm.price.output) == ({"title": 9, "abstract": 5}, 2)
 
 
 def test_keys_may_be_dotted_at_any_depth_and_a_blank_section_changes_nothing():
     settings = resolve({"overrides": {"recipe": {"lora.rank": 8}, "dataset": {"fields.title": 9}}})
-    assert (settings.recipe.lora.rank, settings.fields) == (8, {"title": 9})
+    assert (settings.recipe.lora.rank, settings.dataset.fields) == (8, {"title": 9})
     assert resolve({"overrides": {"recipe": {"lora": None}, "encoder": None}}) == resolve({})
 
 
@@ -100,14 +100,14 @@ def test_keys_may_be_dotted_at_any_depth_and_a_blank_section_changes_nothing():
 def test_nested_fields_take_the_place_of_dotted_ones(dotted, nested):
     """This is what a grid or `dvc exp run -S` lays over a params.yaml with dotted keys."""
     settings = resolve({"overrides": {"dataset": {"fields": nested}, "dataset.fields": dotted}})
-    assert list(settings.fields.items()) == [("category", 6), ("title", 20)]
+    assert list(settings.dataset.fields.items()) == [("category", 6), ("title", 20)]
 
 
 def test_overridden_fields_take_the_place_of_a_presets(tmp_path):
     (tmp_path / "presets/dataset").mkdir(parents=True)
     (tmp_path / "presets/dataset/mine.yaml").write_text("defaults: [sample, _self_]\nfields: {title: 9}")
     params = {"dataset": "mine", "overrides": {"dataset.fields": {"category": 6, "title": 20}}}
-    assert list(resolve(params, tmp_path).fields.items()) == [("category", 6), ("title", 20)]
+    assert list(resolve(params, tmp_path).dataset.fields.items()) == [("category", 6), ("title", 20)]
 
 
 def test_a_presets_own_value_wins_over_the_conditional_one_that_it_inherits(tmp_path):

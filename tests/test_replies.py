@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from once.config.params import resolve
+from once.config.task_files import built_in_task
 from once.genre.asking import Asker
 from once.genre.journal.database import open_journal
 from once.genre.payloads import payload, reply_key
 from once.genre.questions import Question, Reply, Task
 from once.genre.shapes import BadReply, Choice, Terms, Text
-from once.genre.tasks import prompts
+from once.genre.tasks.jobs import make_task
 
 SHAPE = {"category": Choice(("news", "tv")), "title": Text(), "topics": Terms(1, 2)}
 values = st.recursive(st.none() | st.integers() | st.text() | st.just("TV"), st.lists, max_leaves=4)
@@ -89,14 +90,15 @@ def test_a_better_parser_changes_no_answer_that_later_prompts_were_built_on():
 @pytest.mark.parametrize(
     ("task", "alike", "failed"),
     [
-        (prompts.generator("book", chained=False), 15, 15),
-        (prompts.generator("book", chained=False), 10, 0),
-        (prompts.profiler("book"), 19, 19),
-        (prompts.profiler("book"), 15, 0),  # many users of a narrow catalogue can have one taste
+        ("cg", 15, 15),
+        ("cg", 10, 0),
+        ("up", 19, 19),
+        ("up", 15, 0),  # many users of a narrow catalogue can have one taste
     ],
 )
 def test_one_answer_for_most_users_is_a_placeholder_whatever_category_it_takes(task, alike, failed):
     llm = resolve({"llm": "openai"}).llm
+    task = make_task(built_in_task(task), "book")
     questions = [Question(task, f"[{alike}, {row}]", SHAPE) for row in range(20)]
     with open_journal() as journal:
         for row, question in enumerate(questions):

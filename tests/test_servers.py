@@ -114,7 +114,7 @@ def test_an_answer_is_found_where_servers_put_it(summarize, workspace, server, w
 
     server.edit = edit
     assert summarize()["answered"] == len(server.billed) == ITEMS
-    assert set(workspace.table("summarize/summaries")["title"]) == titles
+    assert set(workspace.table("summarize/summaries")["summary"]) == titles
 
 
 def test_one_answer_for_every_row_is_no_answer(summarize, server):

@@ -7,7 +7,6 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
-from once.dire.concator import load_tokenizer
 from once.encoders.dire import AttentionFusion
 from once.errors import OnceError
 from once.models import index
@@ -69,22 +68,6 @@ def test_a_profile_reaches_its_own_users_scores_alone(workspace, server):
     profiles[1:].write_parquet("data/profile/profiles.parquet")
     changed = np.abs(workspace.run("evaluate").scores() - before) > 1e-6
     assert set(test.at.user[test.shown.rows[changed]]) == {profiles["user"][0]}
-
-
-def test_a_summary_replaces_a_news_title_and_adds_a_books_description(workspace, server, llama):
-    def text(domain):
-        workspace.set(augment="cs", encoder=llama, domain=domain).run(
-            "plan", "ingest", "summarize", "tokenize"
-        )
-        tokens = workspace.table("tokenize/tokens")["tokens"][0].to_list()
-        return load_tokenizer(llama).decode(tokens), workspace.table("summarize/summaries").row(0)[1]
-
-    news, title = text("news")
-    assert news == f"news article: <category> sports <title> {title}"
-    book, description = text("book")
-    assert book.startswith("book: <category> sports <title> Late header") and book.endswith(
-        f"<description> {description}"
-    )
 
 
 def test_generated_items_join_new_histories_and_are_never_candidates(workspace, server):

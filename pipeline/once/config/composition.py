@@ -26,7 +26,6 @@ NOT_OVERRIDABLE = {
     "dataset.size",
     "dataset.source",
     "dataset.domain",
-    "augment.tasks",
     "llm.backend",
     "encoder.depth",
     "model.name",

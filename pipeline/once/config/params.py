@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from once.config.augment import augment_tree
 from once.config.base import Section, Text
 from once.config.composition import PRESETS as PRESETS
 from once.config.composition import (
@@ -21,13 +22,11 @@ from once.config.composition import (
 from once.config.datasets import Dataset, LogDataset
 from once.config.learner import Kind, Learner
 from once.config.parts import PARTS, learner_tree
-from once.config.settings import Settings, TaskName
+from once.config.settings import Settings
 from once.errors import OnceError
 from once.storage.locations import locate
 
 GROUPS = ("dataset", "llm", "encoder", "model", "recipe")
-TASKS = get_args(TaskName)
-ALIASES = {"none": [], "all": ["cs", "up_cg"]}
 # With any of these overridden, the parts are no longer those that the presets were tested with.
 CHOOSING_PARTS = {"scorer", "objective", "evidence", "temperature", "in_batch"}
 
@@ -64,7 +63,7 @@ def resolve(raw: object, root: Path = Path()) -> Settings:
         raise _explain(error, dict.fromkeys(Params.model_fields)) from error
     if str(root.resolve()) not in sys.path:  # a `_target_` may name one of the workspace's modules
         sys.path.append(str(root.resolve()))
-    preset = _compose(params, root)
+    preset, paper_recipe = _compose(params, root)
     overrides = nested(params.overrides or {})
     tree = overridden(preset, {name: section for name, section in overrides.items() if name not in PARTS})
     for section in ("tune", "train"):
@@ -76,6 +75,8 @@ def resolve(raw: object, root: Path = Path()) -> Settings:
         _unpin(tree[name], preset[name])
     if "release" in tree["dataset"]:
         tree["dataset"]["release"] = tree["dataset"]["release"] or tree["llm"].get("source")
+    tree["augment"] |= augment_tree(params.augment, tree["augment"], root)
+    tree["augment"] |= {"paper_recipe": paper_recipe, "guessed_noun": tree["dataset"]["domain"] == "auto"}
     learners = _learners(params, tree, overrides, root)
     try:
         return Settings.model_validate({name: tree[name] for name in tree if name not in PARTS} | learners)
@@ -88,7 +89,8 @@ def choices(group: str) -> list[str]:
     return list(presets(group))
 
 
-def _compose(params: Params, root: Path) -> Tree:
+def _compose(params: Params, root: Path) -> tuple[Tree, bool]:
+    """The presets' values, and whether the recipe is the paper's or builds on it."""
     picked = {group: getattr(params, group) for group in GROUPS}
     custom = params.encoder not in presets("encoder", root) and (
         "/" in params.encoder or locate(params.encoder).is_dir()
@@ -99,14 +101,14 @@ def _compose(params: Params, root: Path) -> Tree:
         require_preset(group, name, root, ", a hub id (owner/name) or a folder" if group == "encoder" else "")
     tree = compose_presets(picked, root)
     tree["dataset"]["source"] = params.source
-    tree["augment"]["tasks"] = _tasks(params.augment)
     if params.domain != "auto":
         tree["dataset"]["domain"] = params.domain
     if custom:
         tree["encoder"]["model"] = params.encoder
+    paper_recipe = tree["recipe"].get("name") == "paper"
     for group in PARTS:
         tree[group]["name"] = tree[group]["name"] if picked[group] in choices(group) else picked[group]
-    return tree
+    return tree, paper_recipe
 
 
 def _learners(params: Params, tree: Tree, overrides: Tree, root: Path) -> Tree:
@@ -135,17 +137,6 @@ def _may_be_a_log(dataset: Tree) -> bool:
         return isinstance(Dataset.of(dataset), LogDataset)
     except ValueError:  # which validating the settings reports
         return False
-
-
-def _tasks(augment: str) -> list[str]:
-    words = [word.strip() for word in augment.split("+")]
-    if unknown := [word for word in words if word not in (*TASKS, *ALIASES)]:
-        raise OnceError(
-            f"params.yaml: augment: {unknown[0]!r} is not one of: {', '.join((*TASKS, *ALIASES))}, "
-            "or several joined with +."
-        )
-    asked = {task for word in words for task in ALIASES.get(word, [word])}
-    return [task for task in TASKS if task in asked]
 
 
 def _unpin(section: Tree, preset: Tree) -> None:

@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
+from once.config.augment import Augment
 from once.config.base import Count, Natural, Section, Text
 from once.config.datasets import Dataset
 from once.config.learner import Kind, Learner, Model, Recipe
 from once.config.llm import LLM
-
-TaskName = Literal["cs", "up", "cg", "up_cg"]
 
 
 class Concator(Section):
@@ -25,15 +24,6 @@ class Concator(Section):
             if any(name not in (None, allowed) for _, name, _, _ in Formatter().parse(template)):
                 raise ValueError(f"{template!r} may hold no placeholder but {{{allowed}}}")
         return self
-
-
-class Augment(Section):
-    """Which GENRE tasks run, and how many bad replies they bear."""
-
-    tasks: list[TaskName]
-    generated: Natural
-    attempts: Count
-    max_failed: Annotated[float, Field(ge=0, le=1)]
 
 
 class Encoder(Section):
@@ -99,17 +89,10 @@ class Settings(Section):
         return next(iter(self.learners.values())).recipe
 
     @property
-    def summary_field(self) -> str:
-        """Where the summarizer writes: a better title for news, a description for anything else."""
-        return "title" if self.dataset.domain == "news" else "description"
-
-    @property
     def fields(self) -> dict[str, int]:
         """The fields that the content encoder reads, in order, each with its token limit."""
-        names = list(self.dataset.default_fields())
-        if "cs" in self.augment.tasks:
-            names.append(self.summary_field)
-        return self.dataset.fields or self.dataset.token_limits(names)
+        own = self.dataset.fields or self.dataset.token_limits(self.dataset.default_fields())
+        return own | self.augment.written_fields(self.dataset) | own
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -121,10 +104,5 @@ class Settings(Section):
             raise ValueError("model: plmnr needs a language model. Choose an encoder other than words")
         if self.encoder.glove and self.encoder.model:
             raise ValueError("overrides.encoder.glove is for encoder: words")
-        summarized = self.summary_field if "cs" in self.augment.tasks else None
-        if summarized and summarized not in self.fields:
-            raise ValueError(
-                f"augment: cs writes each item's {summarized}, which overrides.dataset.fields leaves out. "
-                "Add that field or drop cs"
-            )
+        self.augment.written_fields(self.dataset)  # which refuses to overwrite a field
         return self

@@ -39,7 +39,7 @@ from once.workspace.dvc_internals import matches_lock
 from once.workspace.paths import TASKS, Workspace
 from once.workspace.repository import require_workspace
 
-DESCRIPTION_TOKENS = 30  # that the summarizer typically adds to an item
+WRITTEN_TOKENS = 30  # in a typical summary, or another field that a task adds to an item
 
 
 def estimate(workspace: Workspace) -> "CostEstimate":
@@ -153,7 +153,7 @@ class CostEstimate:
             if not self._counted:
                 journal.add(read_replies(self.workspace.folder("replies")).values())
                 import_missing(journal, self.workspace)
-            estimates = estimate_tasks(plans, llm, journal, items, users, self._counted)
+            estimates = estimate_tasks(plans.values(), llm, journal, items, users, self._counted)
         self._counted.add(key)
         for name, task in estimates.items():
             self.tasks[name] = self.tasks.get(name, TaskEstimate()) + task
@@ -171,8 +171,8 @@ class CostEstimate:
         if cache not in self._cache_tokens:
             tokens = tokenize(items, load_tokenizer(folder), plan.text).to_arrow()["tokens"]
             nodes = len(Trie.build(Ragged.from_arrow(tokens), causal=causal).tokens)
-            if "cs" in settings.augment.tasks and settings.summary_field == "description":
-                nodes += items.height * min(DESCRIPTION_TOKENS, settings.fields["description"])
+            for name, limit in settings.augment.written_fields(settings.dataset).items():
+                nodes += 0 if name == "title" else items.height * min(WRITTEN_TOKENS, limit)
             self._cache_tokens[cache] = nodes
             rows = items.height if plan.cache.pooled else nodes
             self.cache_bytes += rows * model.width * (4 if plan.cache.exact or plan.cache.pooled else 2)

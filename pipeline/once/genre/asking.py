@@ -97,4 +97,5 @@ def _free_text(question: Question, outcome: Outcome) -> str | None:
     """What the model wrote itself. A choice is left out, since a row's own options can force it."""
     if isinstance(outcome, str):
         return None
-    return str([outcome[name] for name, kind in question.shape.items() if not isinstance(kind, Choice)])
+    written = [outcome[name] for name, kind in question.shape.items() if not isinstance(kind, Choice)]
+    return str(written) if any(written) else None

@@ -33,7 +33,7 @@ def audit(
         "input_tokens": sum(reply.input_tokens for reply in replies),
         "output_tokens": sum(reply.output_tokens for reply in replies),
         "usd": round(sum(sorted(reply.usd for reply in replies)), 8),
-        **_figures(table, items),
+        **_figures(job.plan, table, items),
         "samples": [
             {"before": job.questions[row].data, "after": outcomes[row]}
             for row in answered[:: max(1, len(answered) // SAMPLES)][:SAMPLES]
@@ -56,7 +56,10 @@ def require_coverage(plan: TaskPlan, outcomes: Sequence[Outcome]) -> None:
     if commonest == "cut_off" and plan.backend == "openai":
         advice = CUT_OFF_ADVICE
     elif commonest == REPEATED:
-        advice = "The model gives different rows the same answer. Choose another model"
+        advice = (
+            "The model gives different rows the same answer. Choose another model, or if that answer is "
+            "right, raise most_alike in a task file"
+        )
     else:
         advice = (
             "Choose another model or source, or raise overrides.augment.attempts or "
@@ -73,10 +76,10 @@ def _faults(outcomes: Sequence[Outcome]) -> dict[str, int]:
     return dict(Counter(outcome for outcome in outcomes if isinstance(outcome, str)).most_common())
 
 
-def _figures(table: pl.DataFrame, items: pl.DataFrame) -> dict[str, object]:
-    if "topics" in table.columns:
+def _figures(plan: TaskPlan, table: pl.DataFrame, items: pl.DataFrame) -> dict[str, object]:
+    if plan.file.into == "profile":
         return {f"{terms}_per_user": mean(table[terms].list.len()) for terms in ("topics", "regions")}
-    if "sample" in table.columns:
+    if plan.file.into == "history":
         titles = Counter(table["title"].str.to_lowercase())
         return {
             "items_per_new_user": mean(table["user"].unique_counts()),
@@ -84,11 +87,8 @@ def _figures(table: pl.DataFrame, items: pl.DataFrame) -> dict[str, object]:
             "most_repeated": {title: count for title, count in titles.most_common(SAMPLES) if count > 1},
             "titles_of_real_items": sum(titles[title] for title in set(items["title"].str.to_lowercase())),
         }
-    if "description" in table.columns:
-        return {"words_per_description": mean(count_words(table["description"]))}
-    both = table.join(items, on="item_id", suffix="_before")
-    return {
-        "added_words_per_title": mean(
-            count_words(both["title"]).cast(int) - count_words(both["title_before"])
-        )
-    }
+    words = {key: count_words(table[column]).cast(int) for key, column in plan.columns.items()}
+    if "title" not in words:
+        return {f"words_per_{key}": mean(counts) for key, counts in words.items()}
+    titles_before = table.select("item_id").join(items, on="item_id", maintain_order="left")["title"]
+    return {"added_words_per_title": mean(words["title"] - count_words(titles_before))}

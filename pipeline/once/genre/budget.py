@@ -147,7 +147,8 @@ class Budget:
     def exhausted(self, enough: float | None = None) -> OnceError:
         """The error that ends a run at its cap. `enough` is a cap under which the rest would fit."""
         queued = self.ledger.queued
-        remedy = how_to_set_cap(f"{enough + 0.005:.2f}" if enough else "DOLLARS", "dvc repro", queued=queued)
+        usd = f"{enough + 0.005:.2f}" if enough else "DOLLARS"
+        remedy = how_to_set_cap(usd, self.ledger.command, queued=queued)
         return OnceError(
             f"This {'queue' if queued else 'run'} has spent up to ${self.spent:.4f}, and more requests could "
             f"pass its cap of ${self.cap:g}. Every reply is kept. See `once estimate` for the rest, and go "

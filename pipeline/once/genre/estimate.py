@@ -1,6 +1,6 @@
 """What the planned work will take in requests, tokens, dollars and arithmetic. Nothing here spends."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass
 from operator import add
 
@@ -21,9 +21,9 @@ from once.genre.budget import (
 )
 from once.genre.journal.database import Journal
 from once.genre.questions import Payload
-from once.genre.tasks.jobs import make_job
+from once.genre.tasks.wording import kept_job
 
-OUTPUT_TOKENS = {"summarize": 30, "profile": 25, "generate": 50, "chain": 50}  # in a typical reply
+TYPICAL_SHARE = 0.3  # of a task's `max_tokens`, that a reply takes
 LIKELY_REASONING_TOKENS = 1000  # a guess, for a model that is asked to reason
 TYPICAL_PROFILE = {"topics": ["first topic", "second topic", "third topic", "fourth topic"], "regions": []}
 
@@ -60,7 +60,7 @@ def require_cap(
 
 
 def estimate_tasks(
-    plans: Mapping[str, TaskPlan],
+    stages: Iterable[TaskPlan],
     llm: Asked,
     journal: Journal,
     items: pl.DataFrame,
@@ -72,25 +72,27 @@ def estimate_tasks(
     profiles = None
     batches = journal.batches(llm.provider) if llm.backend == "openai" else []
     counted.update(key for batch in batches for key in batch.keys)
-    for task, plan in plans.items():
-        if plan.llm is None:
-            continue
-        job = make_job(plan, items, users, profiles if task == "chain" else None)
+    for plan in (plan for stage in stages for plan in stage.running):
+        job = kept_job(plan, plan.pinned(llm), journal, items, users, profiles)
         outcomes, missing = Asker(plan.pinned(llm), journal, plan.attempts).recall(job.questions)
         unpaid = {key: body for key, body in missing.items() if key not in counted}
         counted.update(unpaid)
-        estimates[task] = estimate_requests(task, llm, unpaid, rows=len(outcomes))
-        if task == "profile":
+        estimates[plan.task] = estimate_requests(plan.worded.max_tokens, llm, unpaid, rows=len(outcomes))
+        if plan.task == "profile":
             profiles = job.table(
                 [TYPICAL_PROFILE if isinstance(outcome, str) and missing else outcome for outcome in outcomes]
             )
     return estimates
 
 
-def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *, rows: int) -> TaskEstimate:
+def estimate_requests(
+    max_tokens: int, llm: Asked, requests: Mapping[str, Payload], *, rows: int
+) -> TaskEstimate:
+    """What the requests of a task with this `max_tokens` will take."""
+    reply_tokens = round(TYPICAL_SHARE * max_tokens)
     bodies = requests.values()
     inputs = sum(map(likely_input_tokens, bodies))
-    outputs = OUTPUT_TOKENS[task] * len(bodies)
+    outputs = reply_tokens * len(bodies)
     if llm.backend == "openai":
         reasoning = sum(body.get("reasoning_effort", "none") != "none" for body in bodies)
         outputs += LIKELY_REASONING_TOKENS * reasoning
@@ -99,7 +101,7 @@ def estimate_requests(task: str, llm: Asked, requests: Mapping[str, Payload], *,
     # Every request shares the prefix before its last message, which is computed once.
     prompts = [len(body["messages"][-1]["content"].encode()) / BYTES_PER_TOKEN + 6 for body in bodies]
     steps = sum(
-        likely_steps(prompt, OUTPUT_TOKENS[task], body["max_tokens"])
+        likely_steps(prompt, reply_tokens, body["max_tokens"])
         for prompt, body in zip(prompts, bodies, strict=True)
     )
     return TaskEstimate(rows, len(bodies), inputs, outputs, 0.0, round(sum(prompts) + outputs), steps)

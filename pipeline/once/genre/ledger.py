@@ -19,6 +19,7 @@ class Ledger:
 
     path: Path
     queued: bool = False  # whether the experiments of a DVC queue share it
+    command: str = "dvc repro"  # what goes on with the work
 
     def read(self) -> float:
         return float(self.path.read_text()) if self.path.exists() else 0.0
@@ -33,13 +34,20 @@ def start_run(workspace: Workspace) -> None:
 
 
 @contextmanager
-def grid_ledger() -> Iterator[dict[str, str]]:
-    """Yield the environment variables under which several runs share one cap."""
+def scratch_ledger(command: str) -> Iterator[Ledger]:
+    """A ledger that lasts as long as one command."""
     path = _file(uuid.uuid4().hex)
     try:
-        yield {environment.GRID_LEDGER.name: str(path)}
+        yield Ledger(path, command=command)
     finally:
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def grid_ledger() -> Iterator[dict[str, str]]:
+    """Yield the environment variables under which several runs share one cap."""
+    with scratch_ledger("once ablate") as ledger:
+        yield {environment.GRID_LEDGER.name: str(ledger.path)}
 
 
 def run_ledger(workspace: Workspace) -> Ledger:

@@ -28,7 +28,7 @@ def payload(llm: LocalLLM | OpenAILLM, question: Question) -> Payload:
     schema = json_schema(question.shape, tight=llm.backend == "local")
     limit = question.task.max_tokens
     if llm.backend == "local":
-        messages = question.messages(examples=True)
+        messages = question.messages(local=True)
         return {
             "model": llm.revision,
             "messages": messages,
@@ -51,7 +51,7 @@ def payload(llm: LocalLLM | OpenAILLM, question: Question) -> Payload:
     }
     body = {
         "model": llm.model,
-        "messages": question.messages(examples=False),
+        "messages": question.messages(local=False),
         "response_format": response_format if llm.structured else None,
         "max_completion_tokens" if native else "max_tokens": llm.max_tokens or limit,
         "temperature": temperature,

@@ -22,10 +22,11 @@ class Task:
     """The wording and the sampling settings that all the questions of one GENRE task share."""
 
     instruction: str
-    examples: tuple[tuple[str, str], ...]  # data and reply, which a small local model needs to see
+    local_examples: tuple[tuple[str, str], ...]  # data and reply, which a small local model needs to see
     max_tokens: int
     temperature: float
     most_alike: float = 0.5  # the largest share of different rows that can truly have one answer
+    examples: tuple[tuple[str, str], ...] = ()  # which every model sees
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class Question:
     shape: Shape
     sample: int = 0  # tells apart several replies to one prompt
 
-    def messages(self, *, examples: bool) -> Messages:
+    def messages(self, *, local: bool) -> Messages:
         turns = [("system", self.task.instruction)]
-        for data, reply in self.task.examples if examples else ():
+        for data, reply in self.task.examples + (self.task.local_examples if local else ()):
             turns += [("user", data), ("assistant", reply)]
         return [{"role": role, "content": content} for role, content in [*turns, ("user", self.data)]]
 

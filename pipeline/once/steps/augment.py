@@ -1,7 +1,8 @@
-"""What the four GENRE stages share: items and users → one task's table, raw replies and audit."""
+"""What the four GENRE stages share: items and users → their tasks' table, raw replies and audit."""
 
 import logging
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -11,9 +12,9 @@ from once.config.params import load_settings
 from once.data import release_files
 from once.data.files.download import identify, obtain
 from once.errors import OnceError
-from once.genre.asking import Asker, Backend
-from once.genre.audit import allowed_failures, audit, require_coverage
-from once.genre.backends.choice import local_backend, openai_backend
+from once.genre.asking import Asker
+from once.genre.audit import audit, require_coverage
+from once.genre.backends.choice import open_backend, take_turn
 from once.genre.backends.release import answer_from_release
 from once.genre.journal.database import open_journal
 from once.genre.journal.exports import read_replies, write_replies
@@ -21,95 +22,98 @@ from once.genre.journal.shared import import_missing
 from once.genre.ledger import find_ledger
 from once.genre.questions import Outcome, Reply
 from once.genre.tasks.jobs import Job, make_job
+from once.genre.tasks.results import merge_results
+from once.genre.tasks.wording import explain_wording, kept_job
 from once.steps.preflight import preflight
 from once.storage import hub
 from once.storage.disk import write_json
-from once.storage.hashing import digest
-from once.storage.home import exclusive
 from once.storage.locations import locate_model
 from once.workspace.paths import TASKS, Workspace
 
 logger = logging.getLogger(__name__)
 
+INTERESTS = "interests.parquet"  # the built-in profiler's own table, so that no added task changes a prompt
 
-def augment(workspace: Workspace, task: str) -> None:
-    """Run one GENRE task as planned, and write `data/TASK`. A task that is off writes an empty table."""
-    plan = workspace.read_plan(task, TaskPlan)
+
+@dataclass(frozen=True)
+class _Answered:
+    job: Job
+    outcomes: list[Outcome] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    notes: dict[str, object] = field(default_factory=dict)  # for the audit
+
+
+def augment(workspace: Workspace, stage: str) -> None:
+    """Run a stage's tasks as planned, and write `data/STAGE`. With none on, its table is empty."""
+    plan = workspace.read_plan(stage, TaskPlan)
     items, users = (
         pl.read_parquet(workspace.folder("ingest") / f"{name}.parquet") for name in ("items", "users")
     )
-    chained = task == "chain" and plan.backend not in (None, "release")
-    profiles = pl.read_parquet(workspace.folder("profile") / TASKS["profile"]) if chained else None
-    job = make_job(plan, items, users, profiles)
-    outcomes: list[Outcome] = []
+    tables = []
     replies: list[Reply] = []
-    extra = {}
-    if job.questions:
-        llm = load_settings(workspace.params).llm
-        _require_planned(plan, "backend", llm.backend)
-        if llm.backend == "release":
-            outcomes, extra["lines"] = answer_from_release(job, _released_files(plan, llm), items, users)
-        else:
-            if llm.backend == "openai":  # the price in params.yaml is that of its own model
-                _require_planned(plan, "provider", llm.provider)
-                _require_planned(plan, "model", llm.model)
-            outcomes, replies = _ask(workspace, job, plan, plan.pinned(llm), items, users)
-    require_coverage(plan, outcomes)
+    audits = {}
+    for task in (plan, *plan.added):
+        done = _answer(workspace, task, items, users)
+        require_coverage(task, done.outcomes)
+        table = done.job.table(done.outcomes)
+        tables.append(table)
+        replies += done.replies
+        audits[task.task] = audit(done.job, table, done.outcomes, done.replies, items) | done.notes
+        if task.llm:
+            counts = table.height, len(done.outcomes)
+            logger.info("%s: %d of %d rows answered. See data/%s/audit.json.", task.task, *counts, stage)
 
-    table = job.table(outcomes)
-    report = audit(job, table, outcomes, replies, items) | extra
-    with workspace.output(task) as folder:
-        table.write_parquet(folder / TASKS[task])
-        write_replies(folder, replies)
-        write_json(folder / "audit.json", report)
-    if outcomes:
-        logger.info(
-            "%s: %d of %d rows answered. See data/%s/audit.json.", task, table.height, len(outcomes), task
-        )
+    with workspace.output(stage) as folder:
+        merge_results(plan.file.into, tables).write_parquet(folder / TASKS[stage])
+        if stage == "profile":
+            tables[0].write_parquet(folder / INTERESTS)
+        write_replies(folder, {reply.key: reply for reply in replies}.values())
+        write_json(folder / "audit.json", audits.pop(stage) | ({"added": audits} if audits else {}))
 
 
-def _require_planned(plan: TaskPlan, name: str, found: object) -> None:
-    if not plan.llm or plan.llm[name] != found:
-        raise OnceError(
-            f"The llm of params.yaml has changed since it was planned. Run `dvc repro {plan.task}`."
-        )
+def _answer(workspace: Workspace, plan: TaskPlan, items: pl.DataFrame, users: pl.DataFrame) -> _Answered:
+    if plan.llm is None:
+        return _Answered(make_job(plan, items, users, None))
+    llm = load_settings(workspace.params).llm
+    plan.require_llm(llm)
+    if llm.backend != "release":
+        return _ask(workspace, plan, plan.pinned(llm), items, users)
+    job = make_job(plan, items, users, None)
+    if not job.questions:
+        return _Answered(job)
+    outcomes, lines = answer_from_release(job, _released_files(plan, llm), items, users)
+    return _Answered(job, outcomes, notes={"lines": lines})
 
 
 def _released_files(plan: TaskPlan, llm: ReleaseLLM) -> dict[str, Path]:
     names = release_files.file_names(plan.domain, plan.task, plan.count)
     files = release_files.find(llm.source, plan.domain, names)
-    _require_planned(plan, "files", identify(files))
+    plan.require("files", identify(files))
     return obtain(files)
 
 
 def _ask(
-    workspace: Workspace, job: Job, plan: TaskPlan, llm: Asked, items: pl.DataFrame, users: pl.DataFrame
-) -> tuple[list[Outcome], list[Reply]]:
-    # Runs that could send the same requests take turns, and the second finds the first's replies.
-    model = llm.revision if llm.backend == "local" else [llm.provider, llm.model]
-    with open_journal() as journal, exclusive(digest(model, job.questions[0].task.instruction)):
+    workspace: Workspace, plan: TaskPlan, llm: Asked, items: pl.DataFrame, users: pl.DataFrame
+) -> _Answered:
+    chained = plan.file.stage == "chain"
+    profiles = pl.read_parquet(workspace.folder("profile") / INTERESTS) if chained else None
+    with open_journal() as journal, take_turn(plan, llm):
         exported = read_replies(workspace.folder("replies"))
         journal.add(exported.values())
         asker = Asker(llm, journal, plan.attempts, exported)
+        job = kept_job(plan, llm, journal, items, users, profiles)
         outcomes, missing = asker.recall(job.questions)
         # A remote that cannot be read stops only a run that would pay.
         with suppress(OnceError) if llm.backend == "local" else nullcontext():
             if missing and import_missing(journal, workspace):
+                asker.used.clear()
+                job = kept_job(plan, llm, journal, items, users, profiles)
                 outcomes, missing = asker.recall(job.questions)
+        explain_wording(plan, job.plan)
         if missing:
             preflight(workspace, llm, journal, items, users)
-            with _open_backend(workspace, plan, asker, rows=len(outcomes)) as backend:
+            if llm.backend == "local":
+                plan.require("revision", hub.pin(locate_model(llm.model), llm.revision)[0])
+            with open_backend(job, asker, find_ledger(workspace)) as backend:
                 outcomes = asker.ask(job.questions, backend, plan.max_failed)
-        return outcomes, [reply for _, reply in asker.used.values()]
-
-
-def _open_backend(
-    workspace: Workspace, plan: TaskPlan, asker: Asker, *, rows: int
-) -> AbstractContextManager[Backend]:
-    llm = asker.llm
-    if llm.backend == "local":
-        _require_planned(plan, "revision", hub.pin(locate_model(llm.model), llm.revision)[0])
-        return nullcontext(local_backend(llm, asker.journal, plan.task))
-    allowed = allowed_failures(rows, plan.max_failed)
-    ledger = find_ledger(workspace)
-    return openai_backend(llm, asker.journal, plan.task, ledger, earlier=asker.used.values(), allowed=allowed)
+        return _Answered(job, outcomes, [reply for _, reply in asker.used.values()])

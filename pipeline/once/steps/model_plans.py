@@ -18,7 +18,7 @@ def model_plans(settings: Settings, text: TokenizePlan, cache: CachePlan, tuned:
         cache=cache,
         tuned_layers=tuned,
         lora=settings.tune.lora and tuned > 0,
-        profiles="up" in settings.augment.tasks,
+        profiles=settings.augment.profiles,
         history=history,
         learners=settings.learners,
         refusals=settings.refusals,

@@ -24,7 +24,7 @@ def preflight(
     own = run_ledger(workspace)
     if own.path.exists() or GRID_LEDGER.text():
         return
-    plans = {task: workspace.read_plan(task, TaskPlan) for task in TASKS}
+    plans = [workspace.read_plan(stage, TaskPlan) for stage in TASKS]
     total = sum(estimate_tasks(plans, llm, journal, items, users, set()).values(), TaskEstimate())
     if llm.backend == "local":
         seconds = local_seconds(llm, total)

@@ -13,6 +13,7 @@ from once.config.params import load_settings
 from once.config.plans import TokenizePlan
 from once.data.files.glove import read_glove
 from once.data.files.vectors import read_vectors
+from once.data.written import like_real_items, with_written_fields
 from once.dire.concator import load_tokenizer
 from once.encoders.tokenizing import filled_fields, require_known_tokens, tokenize, tokenize_and_count
 from once.encoders.vocabulary import learn_vocabulary
@@ -31,7 +32,7 @@ def tokenize_items(workspace: Workspace) -> None:
         _save_item_vectors(workspace, plan, plan.vectors)
         return
     summaries = pl.read_parquet(workspace.folder("summarize") / "summaries.parquet")
-    items = pl.read_parquet(workspace.folder("ingest") / "items.parquet").update(summaries, on="item_id")
+    items = with_written_fields(pl.read_parquet(workspace.folder("ingest") / "items.parquet"), summaries)
     fields = filled_fields(items, plan)
     if plan.revision:
         tokenizer = load_tokenizer(encoder_folder(workspace, plan.revision, hub.TEXT_FILES))
@@ -51,6 +52,7 @@ def tokenize_generated_items(workspace: Workspace) -> None:
     """Tokenize the generated items. They are kept apart, so that they never re-run the real items' cache."""
     plan = workspace.read_plan("tokenize_synthetic", TokenizePlan)
     items = pl.read_parquet([workspace.folder(stage) / "items.parquet" for stage in ("generate", "chain")])
+    items = like_real_items(items, plan.fields)
     tokens = tokenize(items, load_tokenizer(workspace.folder("tokenize")), plan)
     with workspace.output("tokenize_synthetic") as folder:
         tokens.write_parquet(folder / "tokens.parquet")

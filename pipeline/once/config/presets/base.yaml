@@ -12,7 +12,9 @@ concator:
   opening: "{noun}:"
   marker: "<{field}>"
 augment:
-  tasks: []
+  tasks: null
+  prompts: {cs: null, up: null, cg: null, up_cg: null}
+  summary_field: auto
   generated: 2
   attempts: 3
   max_failed: 0.05

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from once.config.llm import LocalLLM, OpenAILLM
-from once.genre.asking import Backend
+from once.config.llm import Asked, LocalLLM, OpenAILLM, TaskPlan
+from once.genre.asking import Asker, Backend
+from once.genre.audit import allowed_failures
 from once.genre.budget import Budget, price_of
 from once.genre.journal.database import Journal
 from once.genre.ledger import Ledger
 from once.genre.questions import Payload, Reply
+from once.genre.tasks.jobs import Job
 from once.runtime.progress import progress
 from once.storage import hub
 from once.storage.hashing import digest
@@ -17,6 +19,22 @@ from once.storage.home import exclusive
 from once.storage.locations import locate_model
 
 logger = logging.getLogger(__name__)
+
+
+def take_turn(plan: TaskPlan, llm: Asked) -> AbstractContextManager[object]:
+    """Runs that could send the same requests take turns, and the second finds the first's replies."""
+    model = llm.revision if llm.backend == "local" else [llm.provider, llm.model]
+    return exclusive(digest(model, plan.worded.prompt))
+
+
+def open_backend(job: Job, asker: Asker, ledger: Ledger) -> AbstractContextManager[Backend]:
+    """The back end of the asker's LLM, for a job whose kept replies the asker has recalled."""
+    llm = asker.llm
+    label = job.plan.task
+    if llm.backend == "local":
+        return nullcontext(local_backend(llm, asker.journal, label))
+    allowed = allowed_failures(len(job.questions), job.plan.max_failed)
+    return openai_backend(llm, asker.journal, label, ledger, earlier=asker.used.values(), allowed=allowed)
 
 
 def local_backend(llm: LocalLLM, journal: Journal, label: str) -> Backend:

@@ -1,1 +1,1 @@
-"""The summarizer, the profiler, the generator and their chain."""
+"""From a task's file to its questions, and from their answers to its table."""

@@ -1,105 +1,172 @@
-"""From the items and users to one question for each row, and from the answers to a table."""
+"""From a task, the items and the users to one question for each row, and from the answers to a table."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from once.config.llm import TaskPlan
-from once.data.schema import NEW_USER_CLICKS, TEXT_FIELDS
-from once.genre.questions import Outcome, Question
-from once.genre.shapes import Answer, Choice, Shape, Terms, Text
-from once.genre.tasks import prompts
-from once.genre.tasks.examples import as_json
+from once.config.task_files import NOUN, OWN_FIELDS, Example, OneOf, TaskFile, TermList
+from once.data.schema import LABEL_FIELDS, NEW_USER_CLICKS, TEXT_FIELDS
+from once.errors import OnceError
+from once.genre.questions import Outcome, Question, Task
+from once.genre.shapes import Choice, Shape, Terms, Text
+from once.genre.tasks.results import result_table
 
-PROMPT_CLICKS = 30  # the newest, in a profiler's prompt
+PROMPT_CLICKS = 30  # the newest, in a prompt about a user
 PROMPT_CHARACTERS = 600  # of any one field
+ABOUT_USERS = ("history", "interests")  # what such a prompt can be given, besides the items' fields
+
+Given = dict[str, Any]  # what a prompt can say of one row, by name
 
 
 @dataclass(frozen=True)
 class Job:
-    """One task's questions, a row each, and the way from their answers to the task's table."""
+    """One task's questions, a row each."""
 
+    plan: TaskPlan
     rows: pl.DataFrame  # what each question is about
     questions: list[Question]
-    blank: Answer  # the columns that an answer fills
 
     def table(self, outcomes: Sequence[Outcome]) -> pl.DataFrame:
-        """The rows that were answered."""
-        schema = {
-            name: pl.String if value == "" else pl.List(pl.String) for name, value in self.blank.items()
-        }
-        answers = [outcome for outcome in outcomes if isinstance(outcome, dict)]
-        columns = {
-            name: [answer.get(name, blank) for answer in answers] for name, blank in self.blank.items()
-        }
+        """The rows that were answered, with their answers."""
         answered = pl.Series([isinstance(outcome, dict) for outcome in outcomes], dtype=pl.Boolean)
-        return self.rows.filter(answered).hstack(pl.DataFrame(columns, schema)).rechunk()
+        answers = [outcome for outcome in outcomes if isinstance(outcome, dict)]
+        return self.rows.filter(answered).hstack(result_table(self.plan, answers)).rechunk()
 
 
-def make_job(plan: TaskPlan, items: pl.DataFrame, users: pl.DataFrame, profiles: pl.DataFrame | None) -> Job:
-    """A task that is off has no rows. Only the chain takes `profiles`."""
-    items = items.with_columns(pl.col(TEXT_FIELDS).str.head(PROMPT_CHARACTERS))
-    users = users.with_row_index("user").filter(pl.col("history").list.len() > 0)
-    if plan.llm is None:
-        items = items.clear()
-        users = users.clear()
-    if plan.new_users_only:
-        users = users.filter(pl.col("history").list.len() <= NEW_USER_CLICKS)
-    if plan.task == "summarize":
-        return _summarize(plan.domain, items)
-    if plan.task == "profile":
-        return _profile(plan.domain, items, users)
-    return _generate(plan.domain, items, users, profiles, plan.count)
-
-
-def _summarize(noun: str, items: pl.DataFrame) -> Job:
-    task = prompts.summarizer(noun)
-    field = "title" if noun == "news" else "description"
-    shape: Shape = {field: Text(sentence=field == "description")}
-    items = items.filter((pl.col("title") != "") | (pl.col("abstract") != ""))
-    texts = items.select("category", "title", "abstract", "description").iter_rows(named=True)
-    questions = [Question(task, as_json(_filled(text)), shape) for text in texts]
-    return Job(items.select("item_id"), questions, {field: ""})
-
-
-def _profile(noun: str, items: pl.DataFrame, users: pl.DataFrame) -> Job:
-    task = prompts.profiler(noun)
-    titles = items["title"].to_list()
-    shape: Shape = {"topics": Terms(1, 5)}
-    if noun == "news":
-        shape["regions"] = Terms(0, 2)
-    questions = [
-        Question(task, as_json(list(dict.fromkeys(titles[item] for item in history))), shape)
-        for history in users["history"].list.tail(PROMPT_CLICKS).to_list()
-    ]
-    return Job(users.select("user", "user_id"), questions, {"topics": [], "regions": []})
-
-
-def _generate(
-    noun: str, items: pl.DataFrame, users: pl.DataFrame, profiles: pl.DataFrame | None, count: int
+def make_job(
+    plan: TaskPlan,
+    items: pl.DataFrame,
+    users: pl.DataFrame,
+    profiles: pl.DataFrame | None,
+    *,
+    about: int | None = None,
 ) -> Job:
-    """One question for each item to generate. A user's questions differ in which history item comes last."""
-    task = prompts.generator(noun, chained=profiles is not None)
-    texts = items.select("category", "title")
+    """A task that is off has no rows. Only a task that is given interests reads `profiles`.
+
+    With `about`, the job has about so many rows, evenly spread.
+    """
+    file = plan.worded
+    names = _given_names(plan, items)
+    if file.about == "items":
+        rows = _some(plan, _described(items, names), about)
+        given = _cut(rows, names)
+        keys = ["item_id"]
+    else:
+        rows = _some(plan, _user_rows(plan, users, profiles if "interests" in names else None), about)
+        given = _given_of_users(rows, items, names)
+        keys = ["user", "user_id", "sample"] if file.into == "history" else ["user", "user_id"]
+
+    task = make_task(file, plan.domain)
+    samples = rows["sample"].to_list() if "sample" in keys else [0] * rows.height
+    questions = []
+    for values, sample in zip(given, samples, strict=True):
+        filled = {name: values[name] for name in names if values[name]}
+        data = filled if file.given != names[0] else values[names[0]]
+        shape = _shape(file, values["category"] if "history_category" in file.reply.values() else ())
+        questions.append(Question(task, _as_json(data), shape, sample))
+    return Job(plan, rows.select(keys), questions)
+
+
+def make_task(file: TaskFile, noun: str) -> Task:
+    """What all of a task's questions share."""
+    return Task(
+        instruction=file.prompt.replace(NOUN, noun),
+        local_examples=_turns(file.local_examples),
+        max_tokens=file.max_tokens,
+        temperature=file.temperature,
+        most_alike=file.most_alike,
+        examples=_turns(file.examples),
+    )
+
+
+def own_columns(items: pl.DataFrame) -> list[str]:
+    """The item fields that are the user's own, such as a brand."""
+    return [name for name in items.columns if name not in ("item_id", *TEXT_FIELDS)]
+
+
+def _given_names(plan: TaskPlan, items: pl.DataFrame) -> list[str]:
+    own = own_columns(items)
+    known = [*TEXT_FIELDS, *own, OWN_FIELDS, *(ABOUT_USERS if plan.file.about != "items" else ())]
+    if unknown := [name for name in plan.file.given_names if name not in known]:
+        raise OnceError(
+            f"The task {plan.task} is given {unknown[0]}, which is not one of: {', '.join(known)}. Another "
+            "column of your items must be named in overrides.dataset.fields."
+        )
+    names = [each for name in plan.file.given_names for each in (own if name == OWN_FIELDS else [name])]
+    if not names:
+        raise OnceError(f"The task {plan.task} is given only {OWN_FIELDS}, and the items have none.")
+    return list(dict.fromkeys(names))
+
+
+def _some(plan: TaskPlan, rows: pl.DataFrame, about: int | None) -> pl.DataFrame:
+    if plan.llm is None:
+        return rows.clear()
+    return rows.gather_every(max(1, rows.height // about)) if about else rows
+
+
+def _described(items: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """The items that have any of these fields. A category alone counts only if it is all that is given."""
+    prose = [name for name in names if name not in LABEL_FIELDS] or names
+    return items.filter(pl.any_horizontal(pl.col(name) != "" for name in prose))
+
+
+def _user_rows(plan: TaskPlan, users: pl.DataFrame, profiles: pl.DataFrame | None) -> pl.DataFrame:
+    """A row for each reply that is wanted: `plan.count` of them where items are generated."""
+    clicks = pl.col("history").list.len()
+    users = users.with_row_index("user").filter(clicks > 0)
+    if plan.new_users_only:
+        users = users.filter(clicks <= NEW_USER_CLICKS)
     if profiles is not None:
         interests = profiles.select("user", interests=pl.concat_list("topics", "regions"))
         users = users.join(interests, on="user", maintain_order="left")
-    rows = users.join(
-        pl.DataFrame({"sample": pl.arange(count, eager=True)}), how="cross", maintain_order="left_right"
-    )
-    questions = []
+    samples = pl.arange(plan.count if plan.file.into == "history" else 1, eager=True)
+    return users.join(samples.to_frame("sample"), how="cross", maintain_order="left_right")
+
+
+def _given_of_users(rows: pl.DataFrame, items: pl.DataFrame, names: list[str]) -> Iterator[Given]:
+    """A field gives its distinct values over the history. A user's samples differ in which item is last."""
+    fields = list(dict.fromkeys(["category", "title", *(name for name in names if name not in ABOUT_USERS)]))
+    rows = rows.with_columns(pl.col("history").list.tail(PROMPT_CLICKS))
+    used = rows["history"].explode().drop_nulls().unique()
+    texts = dict(zip(used, _cut(items[used], fields), strict=True))
     for row in rows.iter_rows(named=True):
-        history = [texts.row(item) for item in row["history"]]
+        history = [texts[item] for item in row["history"]]
         history.append(history.pop(-1 - row["sample"] % len(history)))
-        categories = tuple(sorted({category for category, _ in history if category}))
-        shape: Shape = {"category": Choice(categories)} if categories else {}
-        shape |= {"title": Text(), "abstract" if noun == "news" else "description": Text(sentence=True)}
-        titles = [f"[{category}] {title}" if category else title for category, title in history]
-        data = _filled({"interests": row.get("interests"), "history": titles})
-        questions.append(Question(task, as_json(data), shape, row["sample"]))
-    return Job(rows.select("user", "user_id", "sample"), questions, dict.fromkeys(TEXT_FIELDS, ""))
+        yield {field: list(dict.fromkeys(item[field] for item in history)) for field in fields} | {
+            "history": [_with_category(item["title"], item["category"]) for item in history],
+            "interests": row.get("interests"),
+        }
 
 
-def _filled(values: Answer) -> Answer:
-    return {name: value for name, value in values.items() if value}
+def _cut(items: pl.DataFrame, fields: list[str]) -> Iterator[Given]:
+    return items.select(pl.col(field).str.head(PROMPT_CHARACTERS) for field in fields).iter_rows(named=True)
+
+
+def _with_category(title: str, category: str) -> str:
+    return f"[{category}] {title}" if category else title
+
+
+def _shape(file: TaskFile, categories: Iterable[str]) -> Shape:
+    shape: Shape = {}
+    for key, kind in file.reply.items():
+        if isinstance(kind, OneOf):
+            shape[key] = Choice(tuple(kind.one_of))
+        elif isinstance(kind, TermList):
+            shape[key] = Terms(kind.at_least, kind.terms)
+        elif kind != "history_category":
+            shape[key] = Text(sentence=kind == "sentence")
+        elif options := sorted(filter(None, categories)):
+            shape[key] = Choice(tuple(options))
+    return shape
+
+
+def _turns(examples: Iterable[Example]) -> tuple[tuple[str, str], ...]:
+    return tuple((_as_json(example.given), _as_json(example.reply)) for example in examples)
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -45,7 +45,7 @@ stages:
     - data/plan/chain.json
     - data/ingest/items.parquet
     - data/ingest/users.parquet
-    - data/profile/profiles.parquet
+    - data/profile/interests.parquet
     outs:
     - data/chain
   replies:
