@@ -22,7 +22,8 @@ def joined() -> Iterator[None]:
     """Join the group that torchrun describes, on this process's own GPU if there are any."""
     if cuda := Compute.choose().device.type == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if cuda else "gloo", timeout=TIMEOUT)
+    # Ranks and scores are summed on the host, which NCCL cannot do.
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo", timeout=TIMEOUT)
     yield
     wait()
     distributed.destroy_process_group()
