@@ -60,10 +60,11 @@ class HiddenStates(nn.Module):
         """The states of the items' distinct nodes, and each item's pooled nodes as rows of them."""
         device = self.compute.device
         packing = Packing.build(self.states.paths.take(items), causal=self.states.causal, device=device)
-        states = self.states.gather(packing.nodes, device).to(self.compute.dtype)
+        states = self.states.gather(packing.nodes, device)
         rows = packing.paths
         pooled = rows.where(rows.columns >= self.skipped[items][rows.rows])
-        return states if self.top is None else self.top(states, packing), Bags.of(pooled, device)
+        last = states.float() if self.top is None else self.top(states.to(self.compute.dtype), packing)
+        return last, Bags.of(pooled, device)
 
     def _in_chunks(self, items: Array, pool: Pool) -> Tensor:
         def encode(chunk: Array, _: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ MEASURED_ITEMS = 4096  # behind the principal axes
 MEASURED_TOKENS_OF = 256  # items behind the channels' scales
 SPREAD = 0.6  # of a standardised item vector's entries
 WHITENED_AXES = 2  # for each channel of the model's width
+LEAST_SPREAD = 0.1  # of the channels' mean spread, since one may be constant among the measured items
 LEAST_SINGULAR = 0.02  # of the largest singular value, so that whitening blows up no noise
 
 
@@ -30,7 +31,8 @@ def measure_channels(hidden_states: HiddenStates, items: Array) -> tuple[Tensor,
     with hidden_states.compute.autocast():
         states, nodes = hidden_states.last_states(_some(items, MEASURED_TOKENS_OF))
     tokens = states.float().index_select(0, nodes.index)
-    scale = 1 / (tokens.std(dim=0) + 1e-6) if len(tokens) > 1 else tokens.new_ones(tokens.shape[1])
+    spread = tokens.std(dim=0) if len(tokens) > 1 else tokens.new_ones(tokens.shape[1])
+    scale = 1 / (spread.clamp(min=LEAST_SPREAD * spread.mean()) + 1e-6)
     return hidden_states(_some(items, MEASURED_ITEMS), mean_state), scale
 
 
