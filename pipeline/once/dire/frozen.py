@@ -71,6 +71,8 @@ class FrozenLayers:
         folder = self._backbone.folder
         if not after.sum().isfinite():
             raise OnceError(f"Layer {number} of {folder} gave states that are not finite.")
+        if len(trie.paths) <= PROBES:  # as for a typed title, whose time the probes would triple
+            return
         tolerance = 1e-3 if after.dtype == torch.float32 else 0.1
         for probe in np.linspace(0, len(trie.paths) - 1, PROBES, dtype=int):
             path = torch.as_tensor(trie.paths[probe], device=after.device)

@@ -3,6 +3,7 @@
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from once.dire.backbone import Backbone
 from once.dire.packing import Packing
@@ -21,7 +22,13 @@ class TopLayers(nn.Module):
 
     def with_lora(self, *, rank: int, alpha: float, dropout: float) -> "TopLayers":
         targets = list(self.backbone.family.lora_targets)
-        config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)  # type: ignore[arg-type]
+        config = LoraConfig(
+            r=rank,
+            lora_alpha=alpha,  # type: ignore[arg-type]
+            lora_dropout=dropout,
+            target_modules=targets,
+            fan_in_fan_out=any(isinstance(module, Conv1D) for module in self.modules()),  # as GPT-2 has
+        )
         inject_adapter_in_model(config, self)
         self.has_lora = True
         for module in self.modules():
