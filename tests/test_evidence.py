@@ -36,7 +36,7 @@ def test_pair_counts_are_those_of_a_plain_loop(rows):
     together = 5 * (near + near.T) / np.sqrt(np.outer(frequency, frequency))
     wanted = np.stack([*np.log1p([near, near.T, adjacent, adjacent.T]), together], axis=2)
     items = torch.arange(8)  # two more than the catalogue has
-    found = PairCounts(Ragged.from_lists(rows), 6).between(items, items.expand(8, 8))
+    found = PairCounts.of(Ragged.from_lists(rows), 6).between(items, items.expand(8, 8))
     np.testing.assert_allclose(found, wanted, rtol=3e-3)
 
 

@@ -1,8 +1,10 @@
 """What `once recommend` and `once similar` share: choosing a model, and showing ranked rows."""
 
 import json
+import sys
 from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,9 @@ from once.errors import OnceError
 
 if TYPE_CHECKING:
     from once.serving.bundle import Bundle
+    from once.serving.results import Recommendations
+
+MOST_NOTES = 10
 
 
 def add_ranking_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +29,13 @@ def add_ranking_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--trust", action="store_true", help="let an exported model run its own plug-ins")
     add_workspace_arguments(parser)
+
+
+def add_filter_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--exclude", action="append", metavar="ITEM", help="leave this id or title out")
+    parser.add_argument(
+        "--category", dest="categories", action="append", metavar="NAME", help="only items in any of these"
+    )
 
 
 def add_workspace_arguments(parser: ArgumentParser) -> None:
@@ -52,6 +64,18 @@ def open_bundle(exported: Path | None, seed: int | None, trust: bool, evaluated:
     return read_bundle(Workspace(Path()), seed, evaluated=evaluated)
 
 
+def show_items(found: "Recommendations", *, as_json: bool) -> None:
+    """What was matched goes to stderr, so that the output stays one table or one JSON list."""
+    notes = [str(match) for match in found.matches if (match.field, match.how) != ("candidates", "new")]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more items were not found as they were written."]
+    if found.unknown_user:
+        notes.insert(0, "The user is unknown, and was served as a new one.")
+    for note in notes:
+        print(note, file=sys.stderr)
+    show([asdict(item) for item in found], as_json=as_json)
+
+
 def show(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
     from once.runtime.text_tables import terminal
 
@@ -64,4 +88,4 @@ def show(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
         ]
         print(terminal(list(rows[0]), cells))
     else:
-        print("No item is left that has not been read.")
+        print("No item is left that has not been read or filtered out.")

@@ -1,18 +1,22 @@
-"""Rank items for a user, a list of titles or all users."""
+"""Rank items for a user, a list of items, both, or all users."""
 
 from argparse import ArgumentParser
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from once.cli.ranking import add_ranking_arguments, open_bundle, show
+from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_bundle, show_items
 from once.errors import OnceError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    who = parser.add_mutually_exclusive_group(required=True)
-    who.add_argument("--user", metavar="ID")
-    who.add_argument("--history", action="append", metavar="TITLE", help="once for each title, oldest first")
-    who.add_argument(
+    parser.add_argument("--user", metavar="ID")
+    parser.add_argument(
+        "--history",
+        action="append",
+        metavar="ITEM",
+        help="an id or a title, once for each, oldest first; with --user, they follow that user's",
+    )
+    parser.add_argument(
         "--all",
         dest="output",
         type=Path,
@@ -21,6 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--candidates", dest="candidate_file", type=Path, metavar="FILE", help="rank these, not the catalogue"
+    )
+    add_filter_arguments(parser)
+    parser.add_argument("--variety", type=float, default=0.0, metavar="0..1", help="favour a varied list (0)")
+    parser.add_argument(
+        "--fallback", action="store_true", help="serve an unknown user as a new one, and skip unknown ids"
     )
     parser.add_argument("--explain", action="store_true", help="name the history item that most led to each")
     add_ranking_arguments(parser)
@@ -32,6 +41,10 @@ def run(
     history: list[str] | None,
     output: Path | None,
     candidate_file: Path | None,
+    exclude: list[str] | None,
+    categories: list[str] | None,
+    variety: float,
+    fallback: bool,
     k: int,
     as_json: bool,
     trust: bool,
@@ -40,12 +53,14 @@ def run(
     evaluated: bool,
     explain: bool,
 ) -> None:
+    if (user is None and history is None) == (output is None):
+        raise OnceError("Give --user, --history or both; or else --all.")
+    if output and (explain or fallback):
+        raise OnceError("--explain and --fallback are for a --user or --history. Leave them out with --all.")
+
     from once.serving.model import Model
     from once.storage.table_files import write_table, writer_for
-    from once.workspace.repository import keep_out_of_git
 
-    if output and explain:
-        raise OnceError("--explain is for one --user or --history. Leave it out with --all.")
     if output:
         writer_for(output)  # an unknown suffix is refused before the model is loaded
     bundle = open_bundle(exported, seed, trust, evaluated)
@@ -55,10 +70,19 @@ def run(
 
         candidates = read_candidates(candidate_file, list(bundle.config.text.fields))
     model = Model(bundle)
+    request: dict[str, Any] = {
+        "candidates": candidates,
+        "exclude": exclude,
+        "categories": categories,
+        "k": k,
+        "variety": variety,
+    }
     if output:
+        from once.workspace.repository import keep_out_of_git
+
         keep_out_of_git(output)
-        write_table(output, model.recommend_all(candidates=candidates, k=k))
+        write_table(output, model.recommend_all(**request))
         print(f"Wrote the top {k} of {len(model.user_ids):,} users to {output}.")
     else:
-        found = model.recommend(user=user, history=history, candidates=candidates, k=k, explain=explain)
-        show([asdict(item) for item in found], as_json=as_json)
+        found = model.recommend(user=user, history=history, fallback=fallback, explain=explain, **request)
+        show_items(found, as_json=as_json)

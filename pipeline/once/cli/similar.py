@@ -1,25 +1,28 @@
 """Compare titles, or find the items nearest to one."""
 
 from argparse import ArgumentParser
-from dataclasses import asdict
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from once.cli.ranking import add_ranking_arguments, open_bundle, show
+from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_bundle, show, show_items
+from once.errors import OnceError
 
 if TYPE_CHECKING:
     from once.serving.model import Model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("titles", nargs="+", metavar="TITLE")
+    parser.add_argument("titles", nargs="+", metavar="TITLE", help="several titles, or one id or title")
+    add_filter_arguments(parser)
     add_ranking_arguments(parser)
 
 
 def run(
     *,
     titles: list[str],
+    exclude: list[str] | None,
+    categories: list[str] | None,
     k: int,
     as_json: bool,
     trust: bool,
@@ -27,11 +30,14 @@ def run(
     seed: int | None,
     evaluated: bool,
 ) -> None:
+    if len(titles) > 1 and (exclude or categories):
+        raise OnceError("--exclude and --category are for the neighbours of one item.")
+
     from once.serving.model import Model
 
     model = Model(open_bundle(exported, seed, trust, evaluated))
     if len(titles) == 1:
-        show([asdict(item) for item in model.similar(titles[0], k=k)], as_json=as_json)
+        show_items(model.similar(titles[0], k=k, exclude=exclude, categories=categories), as_json=as_json)
     else:
         show(_pairs(model, titles), as_json=as_json)
 

@@ -11,6 +11,7 @@ from once.arrays.numbering import distinct, positions
 from once.arrays.ragged import Array, Ragged, split_by_cost
 from once.data.users import UserBatch
 from once.models.bags import Bags
+from once.models.products import ProductTable
 from once.models.query import UserTensors
 from once.models.recommender import Recommender, Scored
 from once.runtime.device import to_device
@@ -37,6 +38,26 @@ class ItemVectors:
         return ItemVectors(
             torch.cat([self.table, others.table]), torch.cat([self.categories, others.categories])
         )
+
+
+@dataclass(frozen=True)
+class WithUnseen:
+    """The known items followed by those of one request, with no copy of the former."""
+
+    known: ItemVectors
+    unseen: ItemVectors
+
+    def __len__(self) -> int:
+        return len(self.known) + len(self.unseen)
+
+    def take(self, rows: Array) -> ItemVectors:
+        beyond = rows >= len(self.known)
+        taken = self.known.take(np.where(beyond, 0, rows))
+        if beyond.any():
+            unseen = self.unseen.take(rows[beyond] - len(self.known))
+            taken.table[beyond] = unseen.table
+            taken.categories[beyond] = unseen.categories.to(taken.categories.dtype)
+        return taken
 
 
 def blocks_of_pairs(
@@ -68,19 +89,25 @@ class ItemIndex:
     items: ItemVectors
 
     @torch.no_grad()
-    def scores(self, users: UserBatch, known: ItemVectors) -> Tensor:
+    def queries(self, users: UserBatch, known: ItemVectors | WithUnseen) -> Tensor:
+        """`[users, D]`, to multiply with `keys`, for a model that `has_user_vectors`."""
+        candidates = np.zeros(0 if self.recommender.matches else 1, np.int64)
+        return self._queries(self._call(*_narrowed(users, known), candidates))
+
+    @torch.no_grad()
+    def scores(self, users: UserBatch, known: ItemVectors | WithUnseen) -> Tensor:
         """`[users, items]`. The histories are rows of `known`."""
         recommender = self.recommender
-        users, known = _narrowed(users, known)
         if recommender.matches:
-            return self._products(self._call(users, known, np.zeros(0, np.int64)))
+            return self.keys.products(self.queries(users, known))
+        users, known = _narrowed(users, known)
         if recommender.history_encoder.sees_only_category and recommender.interaction.scores_all_pairs:
             return self._by_category(users, known)
         parts = split_by_cost(np.ones(len(self.items), np.int64), ITEMS_PER_CALL)
         return torch.cat([self._pair_by_pair(users, known, part) for part in parts], dim=1)
 
     @torch.no_grad()
-    def top_scores(self, users: UserBatch, known: ItemVectors, counts: Array) -> Tensor:
+    def top_scores(self, users: UserBatch, known: ItemVectors | WithUnseen, counts: Array) -> Tensor:
         """Like `scores`, but an item that cannot be among a user's best `counts` may get -inf.
 
         A model moves a score away from its product by its reach at most, up or down. So it need not score
@@ -89,7 +116,7 @@ class ItemIndex:
         if self.recommender.matches or not self.recommender.has_user_vectors:
             return self.scores(users, known)
         margin = 2 * self.recommender.reach() + 1e-4
-        scores = self._products(self._call(*_narrowed(users, known), np.zeros(1, np.int64)))
+        scores = self.keys.products(self.queries(users, known))
         for n, row in enumerate(scores):
             close = torch.where(row >= row.topk(min(int(counts[n]), len(row))).values[-1] - margin)[0]
             user = users.take(np.array([n]))
@@ -101,9 +128,8 @@ class ItemIndex:
         return scores
 
     @cached_property
-    def _keys(self) -> Tensor:
-        """`[D, items]`. One user's product with it is twice as quick as with its transpose."""
-        return self.recommender.keys(self.items.table).T.contiguous()
+    def keys(self) -> ProductTable:
+        return ProductTable(self.recommender.keys(self.items.table))
 
     @cached_property
     def _categories(self) -> list[tuple[Tensor, Tensor]]:
@@ -123,9 +149,9 @@ class ItemIndex:
         candidates = Ragged.from_lengths(np.tile(places, len(users)), np.full(len(users), len(rows)))
         return known.followed_by(self.items.take(rows)), candidates
 
-    def _products(self, scored: Scored) -> Tensor:
+    def _queries(self, scored: Scored) -> Tensor:
         assert scored.user_vectors is not None
-        return self.recommender.queries(scored.user_vectors) @ self._keys
+        return self.recommender.queries(scored.user_vectors)
 
     def _by_category(self, users: UserBatch, known: ItemVectors) -> Tensor:
         """The user's vectors depend on a candidate only through its category, so one of each will do."""
@@ -136,7 +162,7 @@ class ItemIndex:
             scores.index_copy_(1, rows, self.recommender.interaction.all_pairs(encoded[:, n], table))
         if scored.user_vectors is None:
             return scores
-        return self.recommender.combine(self._products(scored), scores)
+        return self.recommender.combine(self.keys.products(self._queries(scored)), scores)
 
     def _pair_by_pair(self, users: UserBatch, known: ItemVectors, rows: Array) -> Tensor:
         both, candidates = self._with_candidates(users, known, rows)
@@ -147,8 +173,7 @@ class ItemIndex:
         return torch.cat(scores).view(len(users), -1)
 
 
-def _narrowed(users: UserBatch, known: ItemVectors) -> tuple[UserBatch, ItemVectors]:
+def _narrowed(users: UserBatch, known: ItemVectors | WithUnseen) -> tuple[UserBatch, ItemVectors]:
     """The same users, over only the items of their histories."""
-    needed = distinct(users.history.values)
-    history = users.history.with_values(positions(users.history.values, needed))
-    return replace(users, history=history), known.take(needed)
+    needed, places = np.unique(users.history.values, return_inverse=True)
+    return replace(users, history=users.history.with_values(places)), known.take(needed)

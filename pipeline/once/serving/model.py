@@ -1,285 +1,277 @@
 """The Python API of a trained model."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize
 
-from once.arrays.ragged import Array, Ragged
+from once.arrays.ragged import Array
 from once.assembly import build_reranker, load_recommender
-from once.errors import OnceError
+from once.errors import RequestError
 from once.models.evidence.reranker import Reranker
 from once.models.index import ItemIndex, ItemVectors
+from once.models.recommender import Recommender
 from once.serving.bundle import Bundle
-from once.serving.candidates import Candidates, Request
+from once.serving.catalogue import Catalogue
+from once.serving.queries import Query, QueryBuilder
+from once.serving.ranking import Picks, Ranker
+from once.serving.requests import Fields, Id, Item, Items, Request, as_id, as_items, as_list
+from once.serving.results import ExplainedRecommendation, Recommendation, Recommendations
+from once.serving.visits import Visitors
 
-Item = str | Mapping[str, str]  # a title, or the item's fields and optionally its `item_id`
-SCORES_PER_CALL = 1 << 22
+if TYPE_CHECKING:
+    from once.serving.item_encoder import ItemEncoder
 
-
-@dataclass(frozen=True)
-class Recommendation:
-    """One recommended item. Its score ranks it for one user, and is not a probability."""
-
-    item_id: str
-    title: str
-    score: float
-
-
-@dataclass(frozen=True)
-class ExplainedRecommendation(Recommendation):
-    """A recommended item, and the title of the history item that most led to it, if there is a history."""
-
-    because: str | None
+USERS_PER_CALL = 512
+Part = TypeVar("Part")
 
 
 class Model:
     """A trained recommender, with the items and users of its training data. `once.load` gives one.
 
-    It computes on the CPU, but for the language model that reads an unseen item.
+    Threads may share it. It computes on the CPU, but for the language model that reads an unseen item.
     """
 
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
-        self._recommender = load_recommender(bundle.config, bundle.weights)
-        self._builder = bundle.users.builder
-        self._known = bundle.vectors
-        self.item_ids: list[str] = bundle.items["item_id"].to_pylist()
-        self.titles: list[str] = bundle.items["title"].to_pylist()
+        self.bundle = bundle
+        self._catalogue = Catalogue(bundle.items)
+        self.item_ids = self._catalogue.ids
+        self.titles = self._catalogue.titles
         self.user_ids: list[str] = bundle.users.ids.to_pylist()
-        self._item_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
-        self._user_rows = {user_id: row for row, user_id in enumerate(self.user_ids)}
+        known = bundle.vectors
         real = len(self.item_ids)
-        index = ItemIndex(
-            self._recommender, ItemVectors(self._known.table[:real], self._known.categories[:real])
+        recommender = load_recommender(bundle.config, bundle.weights)
+        self._encoder = _built_once(partial(_item_encoder, bundle))
+        self._queries = QueryBuilder(
+            catalogue=self._catalogue,
+            users=dict(zip(self.user_ids, range(len(self.user_ids)), strict=True)),
+            first_new=len(known),
+            text_fields=list(bundle.config.text.fields),
+            repeats=bundle.users.builder.repeats,
+            encode=self._unseen_vectors,
         )
-        self._catalogue = Candidates(index, self.item_ids, self.titles, None)
+        self._ranker = Ranker(
+            ItemIndex(recommender, ItemVectors(known.table[:real], known.categories[:real])),
+            known,
+            Visitors(bundle.users, range(real, len(known))),
+            _built_once(partial(_reranker, bundle, recommender)),
+        )
 
     def recommend(
         self,
         *,
-        user: str | None = None,
-        history: Sequence[Item] | None = None,
-        candidates: Sequence[Item] | None = None,
+        user: Id | None = None,
+        history: Items | None = None,
+        candidates: Items | None = None,
+        exclude: Items | None = None,
+        categories: str | Iterable[str] | None = None,
         k: int = 10,
+        variety: float = 0.0,
+        fallback: bool = False,
         explain: bool = False,
-    ) -> list[Recommendation]:
-        """The best `k` of the catalogue or of `candidates`, for a known user or a history, oldest first.
+    ) -> Recommendations:
+        """The best `k` items for a known user, a history (oldest first), or a user and then a history.
 
-        With `explain`, each is an `ExplainedRecommendation`.
+        An item is an id, a title or a mapping of fields. The result holds only `candidates`, only items in
+        any of `categories`, and none of `exclude`. `variety`, from 0 to 1, favours items unlike those above
+        them. `fallback` serves an unknown user as a new one, and skips unknown ids and categories. With
+        `explain`, each item is an `ExplainedRecommendation`.
         """
-        if (user is None) == (history is None):
-            raise OnceError("Give either a user or a history.")
-        ranked = self._candidates(candidates)
-        typed = _as_fields([] if history is None else history)
-        request = (
-            self._typed_request(typed) if user is None else self._known_request(self._users([str(user)]))
+        request = Request(
+            user=user,
+            history=history,
+            candidates=candidates,
+            exclude=exclude,
+            categories=categories,
+            k=k,
+            variety=variety,
+            fallback=fallback,
+            explain=explain,
         )
-        scores = self._scores(ranked, request, k)[0]
-        if ranked is not self._catalogue and not self._builder.repeats:
-            titles = {_plain(item.get("title", "")) for item in typed} - {""}
-            scores[[_plain(title) in titles for title in ranked.titles]] = -torch.inf
-        found = _top(scores, ranked.ids, ranked.titles, k)
-        if not explain:
-            return found
-        titles_by_row = dict(enumerate(self.titles))
-        titles_by_row |= enumerate(
-            (item.get("title", "") for item in typed if not self._matches(item)), len(self._known)
-        )
-        reasons = self._reasons(ranked, request, _best(scores, k)[1][: len(found)].numpy())
-        return [
-            ExplainedRecommendation(item.item_id, item.title, item.score, titles_by_row.get(row))
-            for item, row in zip(found, reasons.tolist(), strict=True)
-        ]
+        query = self._queries.build(request)
+        return self._answer(query, self._ranker.rank([query])[0])
+
+    def recommend_many(self, requests: Iterable[Request]) -> list[Recommendations | RequestError]:
+        """The answers of `recommend`, several times as quickly. A bad request gets its error instead."""
+        built: list[Query | RequestError] = []
+        for request in requests:
+            try:
+                built.append(self._queries.build(request))
+            except RequestError as error:
+                built.append(error)
+        picks = iter(self._ranker.rank([query for query in built if isinstance(query, Query)]))
+        return [self._answer(query, next(picks)) if isinstance(query, Query) else query for query in built]
 
     def recommend_all(
-        self, *, users: Sequence[str] | None = None, candidates: Sequence[Item] | None = None, k: int = 10
+        self,
+        *,
+        users: Iterable[Id] | None = None,
+        candidates: Items | None = None,
+        exclude: Items | None = None,
+        categories: str | Iterable[str] | None = None,
+        k: int = 10,
+        variety: float = 0.0,
     ) -> Iterator[pa.Table]:
         """Blocks of `user_id`, `rank`, `item_id`, `title` and `score`, for all known users or for `users`."""
-        ranked = self._candidates(candidates)
-        rows = np.arange(len(self.user_ids)) if users is None else self._users(users)
-        names = {"item_id": pa.array(ranked.ids), "title": pa.array(ranked.titles)}
-        size = max(1, SCORES_PER_CALL // (len(ranked.ids) * self._recommender.history_encoder.vectors))
-        for block in np.split(rows, range(size, len(rows), size)):
-            values, columns = (
-                part.numpy() for part in _best(self._scores(ranked, self._known_request(block), k), k)
-            )
-            row, rank = np.nonzero(np.isfinite(values))
-            chosen = {name: column.take(columns[row, rank]) for name, column in names.items()}
-            user_ids = self._bundle.users.ids.take(block[row])
-            yield pa.table({"user_id": user_ids, "rank": rank + 1, **chosen, "score": values[row, rank]})
+        request = Request(
+            history=[], candidates=candidates, exclude=exclude, categories=categories, k=k, variety=variety
+        )
+        query = self._queries.build(request)
+        for block in self._user_blocks(users):
+            picks = self._ranker.rank_exactly([replace(query, user=row) for row in block.tolist()])
+            counts = [len(each.rows) for each in picks]
+            ids, titles = self._names(query, np.concatenate([each.rows for each in picks]))
+            columns = {
+                "user_id": self.bundle.users.ids.take(block.repeat(counts)),
+                "rank": np.concatenate([np.arange(1, count + 1) for count in counts]),
+                "item_id": pa.array(ids, pa.string()),
+                "title": pa.array(titles, pa.string()),
+                "score": np.concatenate([each.scores for each in picks]),
+            }
+            yield pa.table(columns)
 
-    def score(self, user: str, item_ids: Sequence[str]) -> list[float]:
+    def similar(
+        self,
+        item: Item,
+        *,
+        k: int = 10,
+        candidates: Items | None = None,
+        exclude: Items | None = None,
+        categories: str | Iterable[str] | None = None,
+    ) -> Recommendations:
+        """The `k` other items whose vectors have the highest cosine with this one's."""
+        request = Request(candidates=candidates, exclude=exclude, categories=categories, k=k)
+        query = self._queries.build_around(item, request)
+        return self._answer(query, self._ranker.nearest(query))
+
+    def score(self, user: Id, item_ids: Iterable[Id]) -> list[float]:
         """A known user's scores for any items of the catalogue, as of their latest impression or event."""
-        if unknown := [name for name in item_ids if name not in self._item_rows]:
-            raise OnceError(f"The catalogue has no item {unknown[0]!r}.")
-        known = self._bundle.users
-        rows = self._users([user])
-        users = self._builder.build(replace(known.served, end=known.scored_end).take(rows))
-        if not item_ids:
+        names = [as_id(name, "item_ids") for name in as_list(item_ids, "item_ids")]
+        if unknown := [name for name in names if name not in self._catalogue.rows]:
+            raise self._catalogue.unknown(unknown[0], "item_ids")
+        known = self.bundle.users
+        row = np.array([self._queries.user_row(user)])
+        if not names:
             return []
-        listed = self._candidates_of([{"item_id": name} for name in item_ids])
-        request = replace(self._known_request(rows), users=users)
-        return listed.scores(request, self._known, self._reranker, len(item_ids))[0].tolist()
+        users = known.builder.build(replace(known.served, end=known.scored_end).take(row))
+        rows = np.array([self._catalogue.rows[name] for name in names])
+        return self._ranker.scores(users, self._ranker.visitors.stored(row)[1], rows)[0].tolist()
 
-    def history(self, user: str) -> list[str]:
+    def history(self, user: Id) -> list[str]:
         """The titles by which a known user is scored, oldest first, less any generated ones."""
-        users = self._builder.build(self._bundle.users.served.take(self._users([user])))
+        users = self._ranker.visitors.stored(np.array([self._queries.user_row(user)]))[0]
         return [self.titles[row] for row in users.history[0] if row < len(self.titles)]
 
-    def similar(self, item: Item, *, k: int = 10) -> list[Recommendation]:
-        """The `k` other items of the catalogue whose vectors have the highest cosine with this one's."""
-        (fields,) = _as_fields([item])
-        cosines = self._directions @ normalize(self._vectors([fields]).table)[0]
-        cosines[self._matches(fields)] = -torch.inf
-        return _top(cosines, self.item_ids, self.titles, k)
-
-    def encode(self, items: Sequence[Item]) -> Array:
+    def encode(self, items: Items) -> Array:
         """The content encoder's vector for each item's text, even where the catalogue has that item."""
-        from once.serving.unseen import encode_unseen  # known items need none of its libraries
+        listed = as_items(items, "items", self._queries.text_fields)
+        fields = [item if isinstance(item, dict) else {"title": str(item)} for item in listed]
+        return (self._unseen_vectors(fields).table if fields else self.bundle.vectors.table[:0]).numpy()
 
-        fields = _as_fields(items)
-        return (encode_unseen(self._bundle, fields) if fields else self._known.table[:0]).numpy()
+    def item_vectors(self) -> Array:
+        """A vector for each of `item_ids`, to be searched by inner product with a `user_vector`."""
+        return self._ranker.item_vectors().numpy()
+
+    def user_vector(
+        self, *, user: Id | None = None, history: Items | None = None, fallback: bool = False
+    ) -> Array:
+        """The vector whose products with `item_vectors` are the dense part of this user's scores."""
+        query = self._queries.build(Request(user=user, history=history, fallback=fallback))
+        return self._ranker.user_vectors(self._ranker.visitors.of([query])[0], query.unseen)[0].numpy()
+
+    def user_vectors(self, users: Iterable[Id] | None = None) -> Array:
+        """The `user_vector` of each of `user_ids`, or of `users`."""
+        batches = (self._ranker.visitors.stored(block)[0] for block in self._user_blocks(users))
+        parts = [self._ranker.user_vectors(batch).numpy() for batch in batches]
+        return np.concatenate(parts) if parts else self.user_vector(history=[])[None][:0]
+
+    def rerank(self, items: Items, **request: Any) -> Recommendations:
+        """`recommend`, with its arguments, among the items that a search by `user_vector` has found.
+
+        It makes no pass over the catalogue, so its scores are close to those of `recommend`, and not equal.
+        """
+        query = self._queries.build(Request(candidates=items, **request))
+        return self._answer(query, self._ranker.rerank(query))
+
+    def warm_up(self) -> None:
+        """Build now all that a first request would, so that none is slow and the folder may be deleted."""
+        self._catalogue.warm_up()
+        self._encoder().warm_up()
+        self._category_numbers.get("")
+        self._ranker.rank([self._queries.build(Request(history=[], k=1))])
 
     @property
     def metrics(self) -> dict[str, Any] | None:
         """The figures of metrics.json, taken before any final fit. None if it was never evaluated."""
-        return self._bundle.metrics
+        return self.bundle.metrics
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the folder that `once export` would, for `once.load` and `once serve`."""
         from once.serving.export import write_export
 
-        write_export(self._bundle, Path(folder))
+        write_export(self.bundle, Path(folder))
 
-    def _known_request(self, rows: Array) -> Request:
-        users = self._builder.build(self._bundle.users.served.take(rows))
-        excluded = self._builder.excluded(self._builder.log.latest().take(rows))
-        return Request(users, self._vectors([]), excluded)
+    def _answer(self, query: Query, picks: Picks) -> Recommendations:
+        columns = (*self._names(query, picks.rows), picks.scores.tolist())
+        if picks.reasons is None:
+            return Recommendations(map(Recommendation, *columns), query.matches, query.unknown_user)
+        titles = self._names(query, picks.reasons)[1]
+        reasons = [title if row >= 0 else None for title, row in zip(titles, picks.reasons, strict=True)]
+        explained = map(ExplainedRecommendation, *columns, reasons)
+        return Recommendations(explained, query.matches, query.unknown_user)
 
-    def _typed_request(self, history: Sequence[Mapping[str, str]]) -> Request:
-        matches = [self._matches(item) for item in history]
-        unseen = self._vectors([item for item, rows in zip(history, matches, strict=True) if not rows])
-        added = range(len(self._known), len(self._known) + len(unseen))
-        numbers = iter(added)
-        users = self._builder.anonymous(
-            np.array([rows[0] if rows else next(numbers) for rows in matches], np.int64)
-        )
-        read = [] if self._builder.repeats else [row for rows in matches for row in rows]
-        return Request(users, unseen, Ragged.from_lists([[*read, *added]]))
+    def _names(self, query: Query, rows: Array) -> tuple[list[str], list[str]]:
+        """The ids and the titles. A new item with no id goes by its title."""
+        ids = []
+        titles = []
+        for row in rows.tolist():
+            new = query.new[row - self._queries.first_new] if row >= self._queries.first_new else None
+            titles.append(self.titles[row] if new is None else new.get("title", ""))
+            ids.append(self.item_ids[row] if new is None else new.get("item_id", titles[-1]))
+        return ids, titles
 
-    def _scores(self, ranked: Candidates, request: Request, k: int) -> Tensor:
-        return ranked.exclude(ranked.scores(request, self._known, self._reranker, k), request.excluded)
+    def _user_blocks(self, users: Iterable[Id] | None) -> list[Array]:
+        rows = np.arange(len(self.user_ids))
+        if users is not None:
+            rows = np.array([self._queries.user_row(user) for user in as_list(users, "users")], np.int64)
+        return [rows[start : start + USERS_PER_CALL] for start in range(0, len(rows), USERS_PER_CALL)]
 
-    def _reasons(self, ranked: Candidates, request: Request, chosen: Array) -> Array:
-        """For each chosen candidate, a row of one user's history, or -1. With no evidence, the nearest."""
-        history = request.users.history.values
-        user = request.users.with_history((history < len(self.titles)) | (history >= len(self._known)))
-        history = user.history.values
-        if not (len(history) and len(chosen)):
-            return np.full(len(chosen), -1)
-        if self._reranker:
-            rows = ranked.rows(len(self._known) + len(request.unseen))[chosen]
-            return ranked.extended(self._reranker, request).reasons(user, rows)
-        past = normalize(self._known.followed_by(request.unseen).take(history).table)
-        nearest: Array = history[(ranked.index.items.take(chosen).table @ past.T).argmax(dim=1).numpy()]
-        return nearest
-
-    @cached_property
-    def _reranker(self) -> Reranker | None:
-        bundle = self._bundle
-        log = replace(self._builder.log, positive=bundle.counted)
-        return build_reranker(bundle.config, self._recommender, self._known, log, bundle.weights)
-
-    @cached_property
-    def _directions(self) -> Tensor:
-        return normalize(self._catalogue.index.items.table)
-
-    @cached_property
-    def _titled(self) -> dict[str, list[int]]:
-        rows = defaultdict(list)
-        for row in np.argsort(-self._bundle.items["popularity"].to_numpy(), kind="stable").tolist():
-            rows[_plain(self.titles[row])].append(row)
-        return rows
+    def _unseen_vectors(self, items: Sequence[Fields]) -> ItemVectors:
+        numbers = [self._category_numbers.get(item.get("category", ""), 0) for item in items]
+        table = self._encoder().encode(items)
+        return ItemVectors(table, torch.tensor(numbers, dtype=self.bundle.vectors.categories.dtype))
 
     @cached_property
     def _category_numbers(self) -> dict[str, int]:
-        return dict(
-            zip(self._bundle.items["category"].to_pylist(), self._known.categories.tolist(), strict=False)
-        )
-
-    def _users(self, users: Sequence[str]) -> Array:
-        if unknown := [user for user in users if user not in self._user_rows]:
-            raise OnceError(f"There is no user {unknown[0]!r}. Ids look like {self.user_ids[0]!r}.")
-        return np.array([self._user_rows[user] for user in users])
-
-    def _matches(self, item: Mapping[str, str]) -> list[int]:
-        """The rows that are this item, the most popular first. An id must agree with any title."""
-        title = _plain(item.get("title", ""))
-        if "item_id" not in item:
-            return self._titled.get(title, []) if title else []
-        row = self._item_rows.get(item["item_id"])
-        return [] if row is None or title not in ("", _plain(self.titles[row])) else [row]
-
-    def _vectors(self, items: Sequence[Mapping[str, str]]) -> ItemVectors:
-        """An item of the catalogue has what training learnt of it. Any other has only its text."""
-        matches = [self._matches(item) for item in items]
-        vectors = self._known.take(np.array([rows[0] if rows else 0 for rows in matches]))
-        if unseen := [n for n, rows in enumerate(matches) if not rows]:
-            vectors.table[unseen] = torch.from_numpy(self.encode([items[n] for n in unseen]))
-            numbers = [self._category_numbers.get(items[n].get("category", ""), 0) for n in unseen]
-            vectors.categories[unseen] = torch.tensor(numbers, dtype=vectors.categories.dtype)
-        return vectors
-
-    def _candidates(self, candidates: Sequence[Item] | None) -> Candidates:
-        if candidates is None:
-            return self._catalogue
-        if not (items := list({tuple(item.items()): item for item in _as_fields(candidates)}.values())):
-            raise OnceError("There are no candidates.")
-        return self._candidates_of(items)
-
-    def _candidates_of(self, items: Sequence[Mapping[str, str]]) -> Candidates:
-        matches = [self._matches(item) for item in items]
-        ids = []
-        titles = []
-        for item, rows in zip(items, matches, strict=True):
-            titles.append(self.titles[rows[0]] if rows else item.get("title", ""))
-            ids.append(self.item_ids[rows[0]] if rows else item.get("item_id", titles[-1]))
-        return Candidates(
-            ItemIndex(self._recommender, self._vectors(items)), ids, titles, Ragged.from_lists(matches)
-        )
+        categories = self.bundle.items["category"].to_pylist()
+        return dict(zip(categories, self.bundle.vectors.categories.tolist(), strict=False))
 
 
-def _as_fields(items: Sequence[Item]) -> list[dict[str, str]]:
-    if isinstance(items, str):
-        raise OnceError(f"Give a list of items, not the one text {items!r}.")
-    return [
-        {"title": item}
-        if isinstance(item, str)
-        else {key: str(text) for key, text in item.items() if text not in (None, "")}
-        for item in items
-    ]
+def _built_once(build: Callable[[], Part]) -> Callable[[], Part]:
+    """Builds a costly part at its first use, while any other thread that needs it waits."""
+    lock = threading.Lock()
+    cached = cache(build)
+
+    def part() -> Part:
+        with lock:
+            return cached()
+
+    return part
 
 
-def _plain(title: str) -> str:
-    return " ".join(title.casefold().split())
+def _item_encoder(bundle: Bundle) -> "ItemEncoder":
+    from once.serving.item_encoder import ItemEncoder  # known items need none of its libraries
+
+    return ItemEncoder(bundle)
 
 
-def _best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    if k < 1:
-        raise OnceError(f"k is {k}, and must be 1 or more.")
-    return scores.topk(min(k, scores.shape[-1]))
-
-
-def _top(scores: Tensor, ids: Sequence[str], titles: Sequence[str], k: int) -> list[Recommendation]:
-    pairs = zip(*(part.tolist() for part in _best(scores, k)), strict=True)
-    return [Recommendation(ids[row], titles[row], score) for score, row in pairs if score > -np.inf]
+def _reranker(bundle: Bundle, recommender: Recommender) -> Reranker | None:
+    log = replace(bundle.users.builder.log, positive=bundle.counted)
+    return build_reranker(bundle.config, recommender, bundle.vectors, log, bundle.weights)

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import normalize
 
-from once.arrays.ragged import Array
+from once.arrays.ragged import Array, Ragged
 from once.data.log import NO_TIME, Log
 from once.data.users import UserBatch
 from once.models.evidence.base import Directions, Evidence, Shortlist
@@ -18,7 +18,7 @@ from once.models.evidence.popularity import Popularity
 LONGEST = 50  # of a history's newest items
 FIRST_LONGEST = 10  # of those, for the first scores
 TEXT_WEIGHT = 2.0  # in the first scores, beside the log counts
-LOOKALIKES = 10
+FAST_DECAY = 0.6
 SHARPNESS = 8.0  # of the weights that a cosine gives
 
 
@@ -49,7 +49,7 @@ class Histories:
         age = np.arange(shape[1])
         real = age < recent.history.lengths[:, None]
         nearness = real / (1 + elapsed)
-        decays = [age == 0, 0.6**age, 0.9**age, 1, 0.95**age * nearness]
+        decays = [age == 0, FAST_DECAY**age, 0.9**age, 1, 0.95**age * nearness]
         weights = np.stack([decay * real for decay in decays], axis=1, dtype=np.float32)
         weights /= weights.sum(axis=2, keepdims=True).clip(min=1e-9)
         summary = np.log1p([users.history.lengths, elapsed[:, 1], nearness.sum(axis=1)], dtype=np.float32).T
@@ -80,23 +80,24 @@ class CountEvidence(Evidence):
         sequences = log.positives
         times = log.positive_times
         self.items = items
-        self.pairs = PairCounts(sequences, items)
+        self.pairs = PairCounts.of(sequences, items)
         self.popularity = Popularity(sequences, times, items)
         timed = (sequences.columns[1:] > 0) & (times[1:] != NO_TIME) & (times[:-1] != NO_TIME)
         gaps = np.diff(times.astype(float))[timed]
         # Events much closer than the usual gap count as one visit.
         self.time_unit = gaps.mean() / 20 if gaps.any() else 1.0
 
-    def first_scores(self, users: UserBatch, directions: Directions) -> Tensor:
-        histories = Histories.of(users.newest(FIRST_LONGEST), self.time_unit)
-        scores = (
-            TEXT_WEIGHT
-            * (histories.fast @ embedding(histories.items, directions.text))[:, 0]
-            @ directions.text.T
-        )
-        followers = self._followers(histories).tocoo()
-        scores.numpy()[followers.row, followers.col] += followers.data
-        return scores
+    def text_queries(self, users: UserBatch, directions: Directions) -> Tensor:
+        items, weights = map(torch.from_numpy, _newest(users.history))
+        return TEXT_WEIGHT * (weights[:, None] @ directions.text[items])[:, 0]
+
+    def boosts(self, users: UserBatch) -> sparse.csr_matrix:
+        """The weighted log counts of what came after the newest items of each history."""
+        items, weights = _newest(users.history)
+        counted = (weights > 0) & (items < self.items)
+        offsets = np.concatenate([[0], counted.sum(axis=1).cumsum()])
+        sources = sparse.csr_matrix((weights[counted], items[counted], offsets), (len(users), self.items))
+        return sources @ self.pairs.followers
 
     def features(self, shortlist: Shortlist, directions: Directions) -> Tensor:
         histories = Histories.of(shortlist.users, self.time_unit)
@@ -108,8 +109,8 @@ class CountEvidence(Evidence):
             [shortlist.scores, counted[..., 1, 0], counted[..., 1, 4], counted[..., 2, 4]], dim=2
         )
         for table in (directions.text, directions.learnt):
-            vectors = embedding(items, table)
-            cosines = (vectors @ embedding(histories.items, table).mT) * histories.real[:, None]
+            vectors = table[items]
+            cosines = (vectors @ table[histories.items].mT) * histories.real[:, None]
             likeness = (SHARPNESS * (vectors @ vectors.mT)).exp_()
             likeness.diagonal(dim1=1, dim2=2).fill_(1e-3)
             crowd = likeness.sum(dim=2, keepdim=True)
@@ -122,34 +123,22 @@ class CountEvidence(Evidence):
 
     def support(self, users: UserBatch, items: Tensor, directions: Directions) -> Tensor:
         histories = Histories.of(users, self.time_unit)
-        cosines = embedding(histories.items, directions.text) @ embedding(items, directions.text).mT
+        cosines = directions.text[histories.items] @ directions.text[items].mT
         together = self._counts(histories.items, histories.real, items)[..., 4]
         support = histories.weights[:, 2, :, None] * (together + cosines.clamp(min=0) ** 2)
         return support.masked_fill(~histories.real[..., None], -1)
 
-    def _followers(self, histories: Histories) -> sparse.csr_matrix:
-        """`[B, items]`: the weighted log counts of what came after the newest items of each history."""
-        items = histories.items[:, :FIRST_LONGEST].numpy()
-        weights = histories.fast[:, 0, :FIRST_LONGEST].numpy()
-        rows, ages = np.nonzero((weights > 0) & (items < self.items))
-        shape = (len(items), self.items)
-        return (
-            sparse.csr_matrix((weights[rows, ages], (rows, items[rows, ages])), shape) @ self.pairs.followers
-        )
-
     def _through_text(self, shortlist: Shortlist, histories: Histories, directions: Directions) -> Tensor:
         """`[B, K, 6]`: counts with the items that read like the history, and likeness to what follows it."""
-        text = directions.text
-        cosines = (histories.fast @ embedding(histories.items, text))[:, 0] @ text[: self.items].T
-        own = shortlist.users.history
-        own = own.where(own.values < self.items)
-        cosines.numpy()[own.rows, own.values] = -1
-        nearest, lookalikes = cosines.topk(min(LOOKALIKES, self.items))
-        weights = (SHARPNESS * nearest).softmax(dim=1)[:, None] * histories.real[:, None, :1]
-        borrowed = (self._weighted_counts(lookalikes, weights, shortlist.items)[:, :, 0] + 0.01).log()
-        following = torch.from_numpy(self._followers(histories) @ text[: self.items].numpy())
-        following = torch.nn.functional.normalize(following)[..., None]
-        return torch.cat([borrowed, embedding(shortlist.items, text) @ following], dim=2)
+        weights = (SHARPNESS / TEXT_WEIGHT * shortlist.likeness).softmax(dim=1)[:, None]
+        weights = weights * histories.real[:, None, :1]
+        borrowed = self._weighted_counts(shortlist.lookalikes, weights, shortlist.items)[:, :, 0]
+        following = normalize(
+            torch.from_numpy(shortlist.boosts @ directions.text.known[: self.items].numpy())
+        )
+        return torch.cat(
+            [(borrowed + 0.01).log(), directions.text[shortlist.items] @ following[..., None]], dim=2
+        )
 
     def _weighted_counts(self, sources: Tensor, weights: Tensor, items: Tensor) -> Tensor:
         """From `[B, L]` items, `[B, W, L]` weights and `[B, K]` items to `[B, K, W, 5]`."""
@@ -162,3 +151,13 @@ class CountEvidence(Evidence):
         users, places = torch.where(real)
         counts[users, places] = self.pairs.between(sources[users, places], items[users])
         return counts
+
+
+def _newest(history: Ragged) -> tuple[Array, Array]:
+    """`[B, FIRST_LONGEST]` items, newest first; and their weights, which sum to 1 but for the padding."""
+    ages = np.arange(FIRST_LONGEST)
+    real = ages < history.lengths[:, None]
+    items = np.zeros(real.shape, np.int64)
+    items[real] = history.values[(history.offsets[1:, None] - 1 - ages)[real]]
+    weights = (real * FAST_DECAY**ages).astype(np.float32)
+    return items, weights / weights.sum(axis=1, keepdims=True).clip(min=1e-9)

@@ -19,15 +19,13 @@ class PairCounts:
     the count of the first two over the geometric mean of the two items' frequencies.
     """
 
-    def __init__(self, sequences: Ragged, items: int) -> None:
-        self.items = items
-        self.followers = count_transitions(sequences, items, NEAR)
-        adjacent = count_transitions(sequences, items, NEXT)
-        counts = (self.followers, self.followers.T, adjacent, adjacent.T)
+    def __init__(self, followers: sparse.csr_matrix, adjacent: sparse.csr_matrix, frequency: Array) -> None:
+        self.items = items = len(frequency)
+        counts = (followers, followers.T, adjacent, adjacent.T)
         # The last key is no pair's, and has the measures of a pair that never occurred.
         keys = np.append(self._keys(sum(counts)), np.iinfo(np.int64).max)
         measures = np.zeros((len(keys), 5), np.float16)
-        damping = (np.bincount(sequences.values, minlength=items).astype(np.float32) + 1) ** -0.5
+        damping = (frequency.astype(np.float32) + 1) ** -0.5
         for column, matrix in enumerate(counts):
             matrix = matrix.tocsr()
             own = self._keys(matrix)
@@ -35,9 +33,14 @@ class PairCounts:
             measures[rows, column] = np.log1p(matrix.data)
             if column < 2:
                 measures[rows, 4] += 5 * matrix.data * damping[own // items] * damping[matrix.indices]
-        self.followers.data = np.log1p(self.followers.data)
+        self.followers = followers.log1p()
         self._sorted_keys = torch.from_numpy(keys)
         self._measures = torch.from_numpy(measures)
+
+    @staticmethod
+    def of(sequences: Ragged, items: int) -> "PairCounts":
+        followers, adjacent = (count_transitions(sequences, items, weights) for weights in (NEAR, NEXT))
+        return PairCounts(followers, adjacent, np.bincount(sequences.values, minlength=items))
 
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         """From `[S]` and `[S, K]` items to `[S, K, 5]`. An item beyond the catalogue has no counts."""

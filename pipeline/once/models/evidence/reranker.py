@@ -10,15 +10,19 @@ from torch.nn.functional import normalize
 
 from once.arrays.ragged import Array, Ragged
 from once.data.users import UserBatch
-from once.models.evidence.base import Directions, Evidence, Shortlist
+from once.models.evidence.base import Directions, Evidence, Shortlist, Table
 from once.models.evidence.combiner import Combiner
-from once.models.index import ItemIndex, ItemVectors
+from once.models.evidence.shortlisting import BARRED, Columns
+from once.models.index import ItemIndex, ItemVectors, WithUnseen
+from once.models.largest import largest
+from once.models.products import ProductTable, products
 from once.models.recommender import Recommender
 
 SHORTLIST = 100
+LOOKALIKES = 10
+SAMPLE = 2000  # items that stand for the catalogue in the softmax, when only a few are scored
 USERS_PER_CALL = 64
 GAP = 1e-3  # between the shortlist and the other items
-BARRED = 1e4  # is taken from the score of an item that may not be recommended
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class FirstStage:
 
     rows: Array  # of the users that were asked for
     scores: Tensor  # [B, N]
-    items: Tensor  # [B, K]
+    items: Tensor  # [B, K] columns of those
     margins: Tensor  # [B, K] scores over the shortlist's lowest, and -BARRED where no item was left for it
     features: Tensor  # [B, K, F]
 
@@ -42,10 +46,12 @@ class Reranker:
 
     index: ItemIndex
     directions: Directions
+    text: ProductTable  # the known items' text directions
     centre: Tensor  # of the catalogue's content vectors
     generated: range  # the rows of the items that GENRE made up
     evidence: Evidence
     combiner: Combiner | None = None
+    unseen: ItemIndex | None = None  # further items that have only their text
 
     @staticmethod
     @torch.no_grad()
@@ -55,18 +61,20 @@ class Reranker:
         """`items` holds the `real` items of the catalogue, and then the generated ones."""
         content = recommender.content_vectors(items.table).cpu()
         centre = content[:real].mean(dim=0)
-        directions = Directions(normalize(content - centre), normalize(items.table).cpu())
+        text = normalize(content - centre)
+        directions = Directions(Table(text), Table(normalize(items.table).cpu()))
         index = ItemIndex(recommender.eval(), items)
-        return Reranker(index, directions, centre, range(real, len(items)), evidence, combiner)
+        generated = range(real, len(items))
+        return Reranker(index, directions, ProductTable(text), centre, generated, evidence, combiner)
 
-    def with_unseen(self, unseen: ItemVectors) -> "Reranker":
-        """The same, with further items that have only their text. Their rows follow all the others."""
-        if not len(unseen):
+    def with_unseen(self, unseen: ItemVectors | None) -> "Reranker":
+        """The same, with these as its unseen items. Their rows follow all the others."""
+        if not unseen:
             return self
-        text = torch.cat([self.directions.text, normalize(unseen.table - self.centre)])
-        learnt = torch.cat([self.directions.learnt, normalize(unseen.table)])
-        index = ItemIndex(self.index.recommender, self.index.items.followed_by(unseen))
-        return replace(self, index=index, directions=Directions(text, learnt))
+        text = replace(self.directions.text, unseen=normalize(unseen.table - self.centre))
+        learnt = replace(self.directions.learnt, unseen=normalize(unseen.table))
+        directions = replace(self.directions, text=text, learnt=learnt)
+        return replace(self, directions=directions, unseen=ItemIndex(self.index.recommender, unseen))
 
     @torch.no_grad()
     def scores(
@@ -76,49 +84,66 @@ class Reranker:
 
         `fitted_on` says that these are the cases from which the combiner learnt.
         """
-        assert self.combiner is not None
-        scores = torch.empty(len(users), len(self.index.items))
+        scores = torch.empty(len(users) if len(users) > USERS_PER_CALL else 0, len(self._items))
         for first in self.first_stage(users, excluded, among):
             numbers = torch.from_numpy(users.user[first.rows]).long() if fitted_on else None
-            left = first.margins > -BARRED
-            combined = first.margins + self.combiner(first.features, numbers)
-            lifts = combined - combined.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
-            listed = first.scores.gather(1, first.items)
-            floor = listed.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
-            listed = torch.where(left, floor + GAP + lifts, listed.minimum(floor))
-            scores[first.rows] = first.scores.clamp_(max=floor).scatter_(1, first.items, listed)
+            if not len(scores):
+                return self._second_stage(first, numbers)
+            scores[first.rows] = self._second_stage(first, numbers)
         return scores
+
+    @torch.no_grad()
+    def scores_of(self, user: UserBatch, excluded: Ragged, items: Array, query: Tensor) -> Tensor:
+        """One user's scores for some distinct items, from the network's `query`, with no pass over all.
+
+        They are close to those of `scores` if the items hold the shortlist and the lookalikes.
+        """
+        real = self.generated.start
+        sample = np.arange(0, real, max(1, real // SAMPLE))
+        rows = np.union1d(items, sample)
+        listed = np.searchsorted(rows, items)
+        barred = torch.full((len(rows),), BARRED)
+        barred[listed] = 0
+        log_weights = (barred > 0) * np.log(real / len(sample))
+        keys = Table(self.index.keys.vectors, self.unseen.keys.vectors if self.unseen else None)
+        tables = ([ProductTable(table[torch.from_numpy(rows)])] for table in (keys, self.directions.text))
+        columns = Columns(next(tables), next(tables), int((rows < real).sum()), barred, rows, log_weights)
+        first = self._first_stage(user, query, np.arange(1), excluded, columns)
+        return self._second_stage(first, None)[0, listed]
+
+    @torch.no_grad()
+    def estimates(self, user: UserBatch, query: Tensor) -> tuple[Tensor, Array]:
+        """One user's first scores for the catalogue, roughly; and the rows that may be their lookalikes."""
+        user = self._without_generated(user)
+        real = self.generated.start
+        scores = self.text.estimates(self.evidence.text_queries(user, self.directions)[0])[:real]
+        lookalikes = largest(scores[None], 20 * LOOKALIKES)[1][0].numpy()
+        boosts = self.evidence.boosts(user)
+        scores.numpy()[boosts.indices] += boosts.data
+        return scores.add_(self.index.keys.estimates(query[0])[:real]), lookalikes
 
     @torch.no_grad()
     def first_stage(self, users: UserBatch, excluded: Ragged, among: Array | None) -> Iterator[FirstStage]:
         """In blocks of users whose histories are about equally long."""
-        barred = torch.zeros(len(self.index.items))
-        barred[self.generated.start : self.generated.stop] = BARRED
-        if among is not None:
-            barred.fill_(BARRED)[torch.from_numpy(among).long()] = 0
+        columns = self._all_columns(among)
         order = np.argsort(users.history.lengths, kind="stable")
         for start in range(0, len(order), USERS_PER_CALL):
-            rows = order[start : start + USERS_PER_CALL]
-            block = users.take(rows)
-            network = self.index.scores(block, self.index.items).cpu()
-            allowed = network - barred
-            own = excluded.take(rows)
-            allowed.numpy()[own.rows, own.values] -= BARRED
-            total = allowed.logsumexp(dim=1, keepdim=True)
-            network -= total.where(total > -BARRED / 2, 0)
-            block = self._without_generated(block)
-            evidence = self.evidence.first_scores(block, self.directions)
-            best, items = allowed.add_(evidence).topk(min(SHORTLIST, len(barred)), sorted=False)
-            items, places = items.sort(dim=1)  # which makes the look-up of counts quicker
-            left = best.gather(1, places) > -BARRED / 2
-            logs = network.gather(1, items)
-            scores = network.add_(evidence)
-            listed = scores.gather(1, items)
-            margins = (listed - listed.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)).where(left, 0)
-            top = logs.masked_fill(~left, -BARRED).amax(dim=1, keepdim=True).expand_as(logs)
-            features = self.evidence.features(Shortlist(block, items, margins), self.directions)
-            features = torch.cat([torch.stack([margins, logs, top], dim=2), features], dim=2)
-            yield FirstStage(rows, scores, items, margins.where(left, -BARRED), features)
+            rows = np.sort(order[start : start + USERS_PER_CALL])
+            whole = len(rows) == len(users)
+            block = users if whole else users.take(rows)
+            queries = self.index.queries(block, self._items)
+            yield self._first_stage(block, queries, rows, excluded if whole else excluded.take(rows), columns)
+
+    @torch.no_grad()
+    def user_vectors(self, users: UserBatch) -> Tensor:
+        """`[B, 2D]`. Their products with `item_vectors` are the first scores, less boosts and a constant."""
+        text = self.evidence.text_queries(self._without_generated(users), self.directions)
+        return torch.cat([self.index.queries(users, self._items), text], dim=1)
+
+    def item_vectors(self) -> Tensor:
+        """`[items, 2D]`, of the catalogue."""
+        real = self.generated.start
+        return torch.cat([self.index.keys.vectors[:real], self.directions.text.known[:real]], dim=1)
 
     def reasons(self, user: UserBatch, items: Array) -> Array:
         """For each of these items, the row of the item in one user's history that most led to it."""
@@ -126,6 +151,52 @@ class Reranker:
         reasons: Array = user.history.values[::-1][support[0].argmax(dim=0).numpy()]
         return reasons
 
+    @property
+    def _items(self) -> ItemVectors | WithUnseen:
+        return WithUnseen(self.index.items, self.unseen.items) if self.unseen else self.index.items
+
+    def _all_columns(self, among: Array | None) -> Columns:
+        barred = None
+        if among is not None:
+            barred = torch.full((len(self._items),), BARRED)
+            barred[torch.from_numpy(among).long()] = 0
+        elif self.generated:
+            barred = torch.zeros(len(self._items))
+            barred[self.generated.start : self.generated.stop] = BARRED
+        keys = [index.keys for index in (self.index, self.unseen) if index]
+        unseen = self.directions.text.unseen
+        text = [self.text] if unseen is None else [self.text, ProductTable(unseen)]
+        return Columns(keys, text, self.generated.start, barred)
+
+    def _first_stage(
+        self, users: UserBatch, queries: Tensor, rows: Array, excluded: Ragged, columns: Columns
+    ) -> FirstStage:
+        network = products(queries, *columns.keys).cpu()
+        users = self._without_generated(users)
+        scores = products(self.evidence.text_queries(users, self.directions), *columns.text)
+        likeness, lookalikes = columns.lookalikes(scores, users.history, LOOKALIKES)
+        boosts = self.evidence.boosts(users)
+        items, logs, left = columns.shortlists(scores, network, boosts, excluded, SHORTLIST)
+        listed = scores.gather(1, items)
+        margins = (listed - listed.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)).where(left, 0)
+        top = logs.masked_fill(~left, -BARRED).amax(dim=1, keepdim=True).expand_as(logs)
+        shortlist = Shortlist(users, columns.rows_of(items), margins, boosts, lookalikes, likeness)
+        features = self.evidence.features(shortlist, self.directions)
+        features = torch.cat([torch.stack([margins, logs, top], dim=2), features], dim=2)
+        return FirstStage(rows, scores, items, margins.where(left, -BARRED), features)
+
+    def _second_stage(self, first: FirstStage, users: Tensor | None) -> Tensor:
+        assert self.combiner is not None
+        left = first.margins > -BARRED
+        combined = first.margins + self.combiner(first.features, users)
+        lifts = combined - combined.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
+        listed = first.scores.gather(1, first.items)
+        floor = listed.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
+        listed = torch.where(left, floor + GAP + lifts, listed.minimum(floor))
+        return first.scores.clamp_(max=floor).scatter_(1, first.items, listed)
+
     def _without_generated(self, users: UserBatch) -> UserBatch:
+        if not self.generated:
+            return users
         rows = users.history.values
         return users.with_history((rows < self.generated.start) | (rows >= self.generated.stop))
