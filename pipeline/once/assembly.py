@@ -144,15 +144,21 @@ def build_optimizer(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
 
 
 def build_reranker(
-    config: ModelConfig, recommender: Recommender, items: ItemVectors, log: Log, weights: Mapping[str, Tensor]
+    config: ModelConfig,
+    recommender: Recommender,
+    items: ItemVectors,
+    log: Log,
+    weights: Mapping[str, Tensor],
+    evidence: Evidence | None = None,
 ) -> Reranker | None:
     """The second stage of a model that has evidence, which counts the positives of `log`.
 
-    Its combiner is that of `weights`, if they have one yet.
+    Its combiner is that of `weights`, if they have one yet. `evidence` is that log's, if it is built already.
     """
     if config.evidence is None:
         return None
-    evidence = build_part(config.evidence, Evidence, log=log, items=config.sizes.items)  # type: ignore[type-abstract]
+    if evidence is None:
+        evidence = build_part(config.evidence, Evidence, log=log, items=config.sizes.items)  # type: ignore[type-abstract]
     state = _under(COMBINER, weights)
     return Reranker.of(
         recommender, items, config.sizes.items, evidence, Combiner.of(state) if state else None

@@ -21,15 +21,18 @@ BySeed = Mapping[int, Measured]
 
 
 def shown_figures(
-    data: Ingested, test: Cases, runs: BySeed, baselines: Mapping[str, Array]
+    data: Ingested, test: Cases, runs: BySeed, by_seed: Mapping[int, ByCase], baselines: Mapping[str, Array]
 ) -> dict[str, Any]:
-    """The figures among the items that were shown, or on a log among the drawn negatives."""
+    """The figures among the items that were shown, or on a log among the drawn negatives.
+
+    `by_seed` holds the `ranking_metrics` of each of the runs.
+    """
     scores = [run.shown_scores for run in runs.values()]
-    metrics = [ranking_metrics(test.labels, values) for values in scores]
+    metrics = list(by_seed.values())
     seen = np.isin(test.shown.values, data.chosen_in_training.values)
     figures: dict[str, Any] = {
         "test": average(metrics),
-        "auc_by_seed": {seed: average([run])["auc"] for seed, run in zip(runs, metrics, strict=True)},
+        "auc_by_seed": {seed: average([run])["auc"] for seed, run in by_seed.items()},
         "new_users": average(metrics, test.new),
         "warm_users": average(metrics, ~test.new),
         "seen_items": for_some_clicks(test.labels, scores, seen),
@@ -89,13 +92,12 @@ def predictions_table(data: Ingested, test: Cases, runs: BySeed) -> pa.Table:
     )
 
 
-def impressions_table(data: Ingested, test: Cases, runs: BySeed) -> pa.Table:
+def impressions_table(data: Ingested, test: Cases, by_seed: Mapping[int, ByCase]) -> pa.Table:
     """Each seed's metrics for each impression that has them."""
     columns = {"impression_id": test.ids, "user_id": data.user_ids.take(test.at.user), "new": test.new}
-    metrics = {seed: ranking_metrics(test.labels, run.shown_scores) for seed, run in runs.items()}
     return pa.concat_tables(
         pa.table({"seed": np.full(len(test), seed), **columns, **run}).filter(~np.isnan(run["auc"]))
-        for seed, run in metrics.items()
+        for seed, run in by_seed.items()
     )
 
 

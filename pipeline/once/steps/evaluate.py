@@ -4,18 +4,24 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
+from torch import Tensor
 
+from once.arrays.ragged import Array
 from once.assembly import build_reranker, load_recommender
-from once.config.training import EvaluatePlan
+from once.config.training import EvaluatePlan, TrainManifest
+from once.data.examples import Cases
+from once.data.ingested import Ingested
 from once.evaluation import results
 from once.evaluation.metrics import ranking_metrics
 from once.evaluation.scoring import Measured, measure, measure_reranked, score_shown
 from once.evaluation.submission import write_submission
 from once.evaluation.top_k import Ranks
 from once.models.index import ItemVectors
+from once.models.recommender import Recommender
 from once.runtime import distributed
 from once.runtime.device import Compute, to_device
 from once.steps import trained
@@ -29,38 +35,24 @@ logger = logging.getLogger(__name__)
 def evaluate(workspace: Workspace) -> None:
     manifest = trained.read_manifest(workspace)
     data = trained.read_data(workspace, manifest)
-    if (device := Compute.choose().device).type == "cuda":  # which else adds floats in no fixed order
-        torch.use_deterministic_algorithms(True, warn_only=True)
+    models = _TrainedModels(workspace, manifest, data)
     splits = {name: data.cases(name) for name in ("validation", "test")}
+    runs = {name: models.measure(cases, name) for name, cases in splits.items()}
     unlabelled = data.cases("unlabelled")
-    runs: dict[str, dict[int, Measured]] = {name: {} for name in splits}
-    for seed in manifest.seeds:
-        weights = trained.read_seed(workspace, seed)
-        recommender = load_recommender(manifest.config, weights).to(device)
-        items = ItemVectors(weights["items"].to(device), to_device(data.categories, device))
-        for name, cases in splits.items():
-            counted = manifest.counted_for_test if name == "test" else "train"
-            reranker = build_reranker(manifest.config, recommender, items, data.log.through(counted), weights)
-            runs[name][seed] = (
-                measure_reranked(reranker, data, cases, name)
-                if reranker
-                else measure(recommender, items, data, cases, name)
-            )
-            del reranker  # before the next one's counts take as much memory
-        if seed == manifest.seeds[0]:
-            submitted = score_shown(recommender, items, unlabelled)
+    submitted = models.score_shown(unlabelled)
     if distributed.rank() > 0:
         return
 
     test = splits["test"]
-    validated = [
-        ranking_metrics(splits["validation"].labels, run.shown_scores) for run in runs["validation"].values()
-    ]
+    shown = {
+        name: {seed: ranking_metrics(cases.labels, run.shown_scores) for seed, run in runs[name].items()}
+        for name, cases in splits.items()
+    }
     scores = pq.read_table(workspace.data / "baselines/scores.parquet")
     metrics = results.shown_figures(
-        data, test, runs["test"], {name: scores[name].to_numpy() for name in scores.column_names}
+        data, test, runs["test"], shown["test"], {name: scores[name].to_numpy() for name in scores.column_names}
     )
-    metrics["validation"] = results.average(validated)
+    metrics["validation"] = results.average(list(shown["validation"].values()))
     metrics["protocol"] = workspace.read_plan("evaluate", EvaluatePlan).protocol
     if data.is_log:
         metrics["top_k"] = results.top_k_figures(
@@ -68,18 +60,71 @@ def evaluate(workspace: Workspace) -> None:
         )
     with workspace.output("evaluate") as folder:
         pq.write_table(results.predictions_table(data, test, runs["test"]), folder / "predictions.parquet")
-        pq.write_table(results.impressions_table(data, test, runs["test"]), folder / "impressions.parquet")
+        pq.write_table(results.impressions_table(data, test, shown["test"]), folder / "impressions.parquet")
         if data.is_log:
             ranks = [results.ranks_table(data, name, cases, runs[name]) for name, cases in splits.items()]
             pq.write_table(pa.concat_tables(ranks), folder / "ranks.parquet")
         if len(unlabelled):
             write_submission(folder / "prediction.zip", unlabelled, submitted)
         # The metrics stand here too, with their models' hashes: git may check out another metrics.json.
-        models = [file_digest(trained.seed_file(workspace, seed)) for seed in manifest.seeds]
-        record = {"models": models, "test_set": results.fingerprint(data, test), "metrics": metrics}
+        hashes = [file_digest(trained.seed_file(workspace, seed)) for seed in manifest.seeds]
+        record = {"models": hashes, "test_set": results.fingerprint(data, test), "metrics": metrics}
         write_json(folder / "manifest.json", record)
     write_json(workspace.metrics, metrics)
     _summarize(metrics)
+
+
+def validation_figure(workspace: Workspace, metric: str, *, top_k: bool) -> float:
+    """The first seed's figure under `validation`, or `top_k.validation`, with the test split left unread."""
+    manifest = trained.read_manifest(workspace)
+    data = trained.read_data(workspace, manifest)
+    models = _TrainedModels(workspace, manifest, data)
+    cases = data.cases("validation")
+    if top_k or manifest.config.evidence:
+        measured = models.measure(cases, "validation")[manifest.seeds[0]]
+        by_case = measured.ranks.metrics() if top_k else ranking_metrics(cases.labels, measured.shown_scores)
+    else:
+        by_case = ranking_metrics(cases.labels, models.score_shown(cases))
+    return float(np.nanmean(by_case[metric]))
+
+
+class _TrainedModels:
+    """The model of each seed, loaded one at a time."""
+
+    def __init__(self, workspace: Workspace, manifest: TrainManifest, data: Ingested) -> None:
+        self._workspace = workspace
+        self._manifest = manifest
+        self._data = data
+        self._device = Compute.choose().device
+        if self._device.type == "cuda":  # which else adds floats in no fixed order
+            torch.use_deterministic_algorithms(True, warn_only=True)
+
+    def measure(self, cases: Cases, split: str) -> dict[int, Measured]:
+        """Each seed's results. All seeds share the evidence's counts."""
+        manifest = self._manifest
+        data = self._data
+        log = data.log.through(manifest.counted_for_test if split == "test" else "train")
+        evidence = None
+        runs = {}
+        for seed in manifest.seeds:
+            recommender, items, weights = self._load(seed)
+            if reranker := build_reranker(manifest.config, recommender, items, log, weights, evidence):
+                evidence = reranker.evidence
+                runs[seed] = measure_reranked(reranker, data, cases, split)
+            else:
+                runs[seed] = measure(recommender, items, data, cases, split)
+        return runs
+
+    def score_shown(self, cases: Cases) -> Array:
+        """The first seed's scores, from its network alone."""
+        recommender, items, _ = self._load(self._manifest.seeds[0])
+        return score_shown(recommender, items, cases)
+
+    def _load(self, seed: int) -> tuple[Recommender, ItemVectors, dict[str, Tensor]]:
+        device = self._device
+        weights = trained.read_seed(self._workspace, seed)
+        items = ItemVectors(weights["items"].to(device), to_device(self._data.categories, device))
+        return load_recommender(self._manifest.config, weights).to(device), items, weights
 
 
 def _baseline_ranks(workspace: Workspace) -> dict[str, Ranks]:
