@@ -102,6 +102,7 @@ stages:
     - data/cache_synthetic
     outs:
     - data/train
+    - data/curves
   baselines:
     cmd: python -m once_stages baselines
     deps:
@@ -123,8 +124,15 @@ stages:
     outs:
     - data/evaluate
     metrics:
-    - metrics.json:
+    - headline.json:
         cache: false
+    plots:
+    - metrics.json:  # every figure, which is too many for `dvc metrics show`
+        cache: false
+        template: bar_horizontal
+        x: value
+        y: recommender
+        title: "Test: AUC on impressions, or top-k nDCG@10 on a log"
   report:
     cmd: python -m once_stages report
     deps:
@@ -142,15 +150,6 @@ stages:
     outs:
     - data/report
 plots:
-- data/train/validation_auc:
-    x: epoch
-    y: validation_auc
-    title: Validation AUC
-- data/train/validation_ndcg:
-    x: epoch
-    y: validation_ndcg
-    title: Validation nDCG@10
-- data/train/loss:
-    x: epoch
-    y: loss
-    title: Training loss
+- data/curves/plots/metrics:  # DVCLive adds to each curve as an epoch ends
+    x: step
+    x_label: epoch

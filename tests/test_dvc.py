@@ -37,7 +37,8 @@ def test_augmentation_reruns_only_what_it_affects(workspace, server, llama):
     workspace.dvc("repro")
     plots = json.loads(workspace.shell("dvc", "plots", "show", "--json"))
     curves = ("validation_auc", "validation_ndcg", "loss")
-    assert set(plots["data"]) == {f"data/train/{curve}/seed-0.csv" for curve in curves}
+    live = {f"data/curves/plots/metrics/seed-0/train/{curve}.tsv" for curve in curves}
+    assert set(plots["data"]) == {*live, "metrics.json"}
     assert not plots.get("errors")
 
 

@@ -64,6 +64,32 @@ def top_k_figures(
     return figures | {"beats": _beats(figures, "ndcg@10")}
 
 
+def judging_figures(metrics: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:
+    """The part of metrics.json that judges a model, and its main metric: top-k for a log, else AUC."""
+    return (metrics["top_k"], "ndcg@10") if "top_k" in metrics else (metrics, "auc")
+
+
+def comparison(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The test's main metric for the model and each baseline, as the rows of a bar chart."""
+    figures, metric = judging_figures(metrics)
+    recommenders = {"model": figures["test"], **figures["baselines"]}
+    return [
+        {"recommender": name, "metric": metric, "value": own[metric]} for name, own in recommenders.items()
+    ]
+
+
+def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The few figures that fit on one line of `dvc metrics show`, under the keys that metrics.json has."""
+    figures, metric = judging_figures(metrics)
+    names = ("ndcg@10", "recall@10") if "top_k" in metrics else ("auc", "mrr", "ndcg@5", "ndcg@10")
+    short = {
+        "test": {name: figures["test"][name] for name in names},
+        "validation": {metric: figures["validation"][metric]},
+        "best_baseline": {metric: max(own[metric] for own in figures["baselines"].values())},
+    }
+    return {"top_k": short} if "top_k" in metrics else short
+
+
 def average(runs: Sequence[ByCase], group: Array | bool = True) -> Figures:
     """Each metric's mean over the runs and over a group of impressions."""
     ranked = ~np.isnan(runs[0]["auc"])

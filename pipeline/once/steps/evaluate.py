@@ -50,7 +50,11 @@ def evaluate(workspace: Workspace) -> None:
     }
     scores = pq.read_table(workspace.data / "baselines/scores.parquet")
     metrics = results.shown_figures(
-        data, test, runs["test"], shown["test"], {name: scores[name].to_numpy() for name in scores.column_names}
+        data,
+        test,
+        runs["test"],
+        shown["test"],
+        {name: scores[name].to_numpy() for name in scores.column_names},
     )
     metrics["validation"] = results.average(list(shown["validation"].values()))
     metrics["protocol"] = workspace.read_plan("evaluate", EvaluatePlan).protocol
@@ -58,6 +62,7 @@ def evaluate(workspace: Workspace) -> None:
         metrics["top_k"] = results.top_k_figures(
             data, test, runs["test"], runs["validation"], _baseline_ranks(workspace)
         )
+    metrics["comparison"] = results.comparison(metrics)
     with workspace.output("evaluate") as folder:
         pq.write_table(results.predictions_table(data, test, runs["test"]), folder / "predictions.parquet")
         pq.write_table(results.impressions_table(data, test, shown["test"]), folder / "impressions.parquet")
@@ -71,6 +76,7 @@ def evaluate(workspace: Workspace) -> None:
         record = {"models": hashes, "test_set": results.fingerprint(data, test), "metrics": metrics}
         write_json(folder / "manifest.json", record)
     write_json(workspace.metrics, metrics)
+    write_json(workspace.root / "headline.json", results.headline(metrics))
     _summarize(metrics)
 
 
@@ -145,7 +151,8 @@ def _summarize(metrics: Mapping[str, Any]) -> None:
             tied = f"{top_k['tied_cases']:,} targets have the time of the event before them"
             logger.info("%s. Without those: %s", tied, listed(top_k["untied"]))
     logger.info("test%s: %s", ", among drawn negatives" if top_k else "", listed(metrics["test"]))
-    figures, metric, label = (top_k, "ndcg@10", "nDCG@10") if top_k else (metrics, "auc", "AUC")
+    figures, metric = results.judging_figures(metrics)
+    label = "nDCG@10" if top_k else "AUC"
     for name, beaten in figures["beats"].items():
         if not beaten:
             logger.info(

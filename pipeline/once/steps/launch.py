@@ -4,11 +4,12 @@ import logging
 import shlex
 import subprocess
 import time
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
 from once.errors import OnceError
-from once.runtime.environment import LAUNCHER, tune_process
+from once.runtime.environment import LAUNCHER, is_first_rank, tune_process
 from once.workspace import timings
 from once.workspace.paths import Workspace
 
@@ -27,13 +28,22 @@ def launch(stage: str, *, as_rank: bool) -> None:
         from once.runtime import distributed
 
         with distributed.joined():
-            import_module(f"once_stages.{stage}").main(workspace)
+            _run(stage, workspace)
         return
     if stage not in DISTRIBUTED or not launcher:
-        import_module(f"once_stages.{stage}").main(workspace)
+        _run(stage, workspace)
     elif subprocess.run([*launcher, "-m", "once_stages", stage, "--rank"], check=False).returncode:
         raise OnceError(
             f"A process of {stage} failed or was killed, which ended the others; its cause is above. "
             "Run the same command to go on from the last shard or checkpoint."
         )
     timings.record(workspace, stage, time.monotonic() - start)
+
+
+def _run(stage: str, workspace: Workspace) -> None:
+    with ExitStack() as stack:
+        if stage == "train" and is_first_rank():
+            from once.steps.live_curves import live_curves  # which loads DVC
+
+            stack.enter_context(live_curves(workspace))
+        import_module(f"once_stages.{stage}").main(workspace)
