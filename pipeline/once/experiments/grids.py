@@ -81,7 +81,7 @@ def make_grid(
         preset = GridPreset(**read_params(PRESETS / "grids" / f"{name}.yaml"))
     else:
         preset = GridPreset(title=" ".join(words), paper=False)
-    given = _assignments([word for word in words if "=" in word], preset.axes)
+    given = assignments([word for word in words if "=" in word], preset.axes)
     _refuse_relabelling(preset.axes, given)
     fixed = {key: values[0] for key, values in given.items() if len(values) == 1 and key not in preset.axes}
     varied = {
@@ -133,10 +133,10 @@ def _cell(
         changes |= axes[axis][labels[axis]]
     if row in preset.layers.get(dataset, {}):
         changes["tune.layers"] = preset.layers[dataset][row]
-    return Cell(labels, _updated(params, changes | own), row)
+    return Cell(labels, updated(params, changes | own), row)
 
 
-def _updated(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
+def updated(params: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
     """A copy of `params` with the changes. A key such as `recipe.lr` goes under `overrides`."""
     tree = OmegaConf.create(dict(params))
     for key, value in sorted(changes.items(), key=lambda change: change[0].count(".")):
@@ -182,7 +182,8 @@ def _refuse_relabelling(axes: Mapping[str, Axis], given: Mapping[str, object]) -
             )
 
 
-def _assignments(words: Sequence[str], axes: Collection[str]) -> dict[str, list[Any]]:
+def assignments(words: Sequence[str], axes: Collection[str]) -> dict[str, list[Any]]:
+    """The values of each `KEY=A,B`. A key is one of params.yaml, one of these `axes`, or dotted."""
     known = dict.fromkeys([*axes, *Params.model_fields])
     given: dict[str, list[Any]] = {}
     for key, _, text in (word.partition("=") for word in words):

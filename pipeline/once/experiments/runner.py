@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -125,12 +125,15 @@ class ExperimentRunner:
 
 
 @contextmanager
-def open_runner(workspace: Workspace) -> Iterator[ExperimentRunner]:
-    """A runner whose cells share one spending cap. A workspace runs one grid at a time."""
+def open_runner(workspace: Workspace, shared: Mapping[str, str] | None = None) -> Iterator[ExperimentRunner]:
+    """A runner whose cells share one spending cap. A workspace runs one grid at a time.
+
+    `shared` holds the variables of a cap that other runs have drawn on already.
+    """
     with (
         exclusive(digest("ablate", str(workspace.root.resolve()))),
         open_store(workspace.root) as store,
-        grid_ledger() as variables,
+        nullcontext(shared) if shared else grid_ledger() as variables,
     ):
         runner = ExperimentRunner(workspace, store, variables)
         try:

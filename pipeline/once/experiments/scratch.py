@@ -36,17 +36,26 @@ class Scratch:
 
     def make(self, stage: str, params: Mapping[str, Any], *, again: bool = False) -> None:
         """Bring a stage's output up to date with `params`. With `again`, that stage runs in any case."""
-        self._plan(params)
+        self.make_inputs(stage, params)
         if again:
             self._made.pop(stage, None)
-        for name in graph.lineage(stage):
-            if self._made.get(name) != (plans := self.plans(name)):
-                import_module(f"once_stages.{name}").main(self.workspace)
-                self._made[name] = plans
+        self.run(stage)
+
+    def make_inputs(self, stage: str, params: Mapping[str, Any]) -> None:
+        """Bring all that a stage reads up to date with `params`."""
+        self._plan(params)
+        for name in graph.lineage(stage)[:-1]:
+            self.run(name)
 
     def plans(self, stage: str) -> list[Any]:
         """All that shapes a stage's output, under the latest params: its plan, and those before it."""
         return [read_json(self.workspace.plan_file(name)) for name in graph.lineage(stage)]
+
+    def run(self, stage: str) -> None:
+        """Run one stage under the latest params, unless its output is up to date. Its inputs must be."""
+        if self._made.get(stage) != (plans := self.plans(stage)):
+            import_module(f"once_stages.{stage}").main(self.workspace)
+            self._made[stage] = plans
 
     def _plan(self, params: Mapping[str, Any]) -> None:
         settings = resolve(params, self._root)

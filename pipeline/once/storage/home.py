@@ -17,6 +17,10 @@ from once.storage.locations import locate
 logger = logging.getLogger(__name__)
 
 
+class AbandonedError(Exception):
+    """Ends work that nobody will go on with, and so removes its resume point."""
+
+
 def home(folder: str) -> Path:
     """A folder under ONCE_HOME, which git ignores. A relative ONCE_HOME starts at the user's workspace."""
     root = locate(HOME.text() or platformdirs.user_data_dir("once")).absolute()
@@ -62,7 +66,11 @@ def resume_point(key: str) -> Iterator[Path]:
     with exclusive(key):
         folder = resume_folder(key)
         folder.mkdir(exist_ok=True)
-        yield folder
+        try:
+            yield folder
+        except AbandonedError:
+            shutil.rmtree(folder)
+            raise
         shutil.rmtree(folder)
 
 
