@@ -52,6 +52,7 @@ def test_a_workspaces_own_data_set_runs_and_is_in_the_stages_key(shop, caplog):
         "stated_histories": False,
         "dislikes": True,
         "repeats": False,
+        "rules": None,
     }
 
     before = shop.json("data/plan/ingest.json")

@@ -1,6 +1,7 @@
 """What a data set of logged events reads, before it is split."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -28,6 +29,7 @@ class Events:
     labelled: bool = False  # whether the other events were shown and not clicked
     repeats: bool = False  # whether a user can choose an item again
     notes: Notes = field(default_factory=dict)  # what was understood, and a count of what was left out
+    rules: dict[str, Any] | None = None  # by which `once update` reads later rows of a user's own tables
 
     @staticmethod
     def from_frames(

@@ -12,7 +12,7 @@ hidden        the items that the `cold-items` split keeps from training.
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import polars as pl
 
@@ -56,6 +56,7 @@ class Manifest(TypedDict):
     stated_histories: bool
     repeats: bool
     dislikes: bool  # whether an event that is no positive rules its item out; a mere non-click does not
+    rules: NotRequired[dict[str, Any] | None]  # those of the `Events`
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ def split_events(read: Events, dataset: LogDataset) -> tuple[Tables, Notes]:
             stated_histories=False,
             repeats=read.repeats,
             dislikes=not read.labelled,
+            rules=read.rules,
         ),
         periods=summarize_periods(log, pl.len()),
         hidden=hidden,

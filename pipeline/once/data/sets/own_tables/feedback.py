@@ -62,6 +62,17 @@ def read_feedback(log: Roles, dataset: OwnTables, notes: Notes) -> Feedback:
     return Feedback(pl.repeat(True, log.rows.height, eager=True))
 
 
+def read_settled_feedback(
+    log: Roles, events: EventTypes | None, positive: float | None, notes: Notes
+) -> pl.Series:
+    """`Feedback.liked` for later rows, whose columns are known. They need not hold every type of event."""
+    if "click" in log.found:
+        return _liked_by_words(log, events, notes)
+    if "rating" in log.found:
+        return _from_ratings(log, positive, notes)
+    return pl.repeat(True, log.rows.height, eager=True)
+
+
 def _words(values: pl.Series) -> pl.Series:
     """Values as params name them: in any letter case, and with yes and true as 1, no and false as 0."""
     words = as_text(values).str.to_lowercase().str.strip_suffix(".0")
@@ -203,20 +214,25 @@ def _question_events(log: Roles) -> EventTypes:
 
 
 def _from_words(log: Roles, events: EventTypes | None, notes: Notes) -> Feedback:
-    column = log["click"]
-    clicks = events is None and _is_boolean(column)
-    texts = raw_text(column.values).fill_null("")
-    distinct = texts.unique()
-    if clicks:
-        meanings = CLICKS
-    else:
+    if events or not _is_boolean(log["click"]):
         events = events or _question_events(log)
+        _refuse_misspelt(log, events, raw_text(log["click"].values).fill_null("").unique())
+    liked = _liked_by_words(log, events, notes)
+    shown = events is None or "impression" in log.found
+    return Feedback(liked, labelled=shown and not liked.all())
+
+
+def _liked_by_words(log: Roles, events: EventTypes | None, notes: Notes) -> pl.Series:
+    """With no `events`, the column holds clicks."""
+    texts = raw_text(log["click"].values).fill_null("")
+    distinct = texts.unique()
+    meanings = CLICKS
+    if events:
         meanings = dict.fromkeys(_words(pl.Series(events.positive)), True)
         meanings |= dict.fromkeys(_words(pl.Series(events.negative, dtype=pl.String)), False)
-        _refuse_misspelt(log, events, distinct)
     meaning = _words(distinct).replace_strict(meanings, default=None, return_dtype=pl.Boolean)
     liked = texts.replace_strict(distinct, meaning, return_dtype=pl.Boolean)
-    if clicks:
+    if events is None:
         log.file.refuse(
             log.rows.select("line", click=texts).filter(liked.is_null()),
             f"the click {{click!r}} is not one of: {', '.join(CLICKS)}",
@@ -226,8 +242,7 @@ def _from_words(log: Roles, events: EventTypes | None, notes: Notes) -> Feedback
             value or "empty" for value in as_text(distinct.filter(meaning.is_null())).sort()[:10]
         )
         notes["other_event_types"] = f"{liked.null_count():,} rows are left out ({others})"
-    shown = clicks or "impression" in log.found
-    return Feedback(liked, labelled=shown and not liked.all())
+    return liked
 
 
 def _refuse_misspelt(log: Roles, events: EventTypes, distinct: pl.Series) -> None:

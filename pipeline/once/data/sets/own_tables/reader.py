@@ -18,6 +18,7 @@ from once.data.sets.own_tables.feedback import Feedback, read_feedback
 from once.data.sets.own_tables.joining import choose_join, number_items, question_unknown
 from once.data.sets.own_tables.lists import holds_lists, unfold_lists
 from once.data.sets.own_tables.questions import DeadEndError, Questions, Roles
+from once.data.sets.own_tables.rules import settled_rules
 from once.data.sets.own_tables.settings import OwnTables, TableName
 from once.data.sets.own_tables.texts import build_items, read_catalog, text_beyond_budget
 from once.data.sets.own_tables.timing import find_time, read_times
@@ -121,9 +122,8 @@ def _read(catalog: Roles, log: Roles, dataset: OwnTables) -> Events:
 
     find_time(log, dataset.time_format)
     feedback = Feedback(log["click"].values, labelled=True) if listed else read_feedback(log, dataset, notes)
-    events = ids.with_columns(
-        log.rows["line"], time=read_times(log, dataset.time_format), liked=feedback.liked
-    )
+    times = read_times(log, dataset.time_format)
+    events = ids.with_columns(log.rows["line"], time=times, liked=feedback.liked)
     if listed:
         events = events.with_columns(impression=pl.col("line").cast(pl.String))
     elif "impression" in log.found:
@@ -137,7 +137,8 @@ def _read(catalog: Roles, log: Roles, dataset: OwnTables) -> Events:
     notes["columns"] = {role: name.strip() for role, name in (log.found | catalog.found).items()}
     if beyond := text_beyond_budget(items, dataset.token_budget):
         notes["text_beyond_budget"] = beyond
-    return Events(items, events, labelled=feedback.labelled, repeats=repeats, notes=notes)
+    rules = settled_rules(catalog, log, dataset, times, notes, listed=listed)
+    return Events(items, events, labelled=feedback.labelled, repeats=repeats, notes=notes, rules=rules)
 
 
 def _read_log(log: Roles, dataset: OwnTables) -> None:
