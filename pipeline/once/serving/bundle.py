@@ -1,7 +1,7 @@
 """All that is needed to use one trained model, whether it comes from a workspace or from an export."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from once.config.model import ModelConfig
 from once.data.log import Log, Positions
 from once.data.users import Augmentations, UserBuilder
 from once.models.index import ItemVectors
+from once.serving.provenance import Provenance
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,14 @@ class Bundle:
     plugins: dict[str, Path]  # the user's own Python files that the parts need, by their relative names
     metrics: dict[str, Any] | None
     final_fit: bool  # whether it went on to learn from the rows on which those were taken
+    provenance: Provenance = field(default_factory=Provenance)
+
+    def users_table(self) -> pa.Table:
+        """All that it holds about each user."""
+        counted = self.users.builder.log.events.with_values(self.counted)
+        return self.users.to_table().append_column("counted", counted.to_arrow())
+
+    def resized(self, **sizes: int) -> "Bundle":
+        """The same with other `Sizes` in its configuration. The caller makes the rest agree."""
+        resized = self.config.sizes.model_copy(update=sizes)
+        return replace(self, config=self.config.model_copy(update={"sizes": resized}))

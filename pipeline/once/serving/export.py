@@ -2,12 +2,9 @@
 
 import shutil
 import sys
-import tempfile
 from collections.abc import Mapping
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,64 +15,80 @@ import torch
 from once.arrays.ragged import Ragged
 from once.config.fingerprint import targets_in
 from once.config.model import ModelConfig
-from once.dire.architecture import Architecture
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 from once.models.index import ItemVectors
+from once.serving.base_files import REMEDY, ExportedBase, write_base
 from once.serving.bundle import Bundle, KnownUsers
 from once.serving.card import model_card
 from once.serving.migration import Contents, migrate
-from once.storage import hub
+from once.serving.provenance import Provenance
 from once.storage.disk import read_json, write_json, write_text
+from once.storage.folders import new_folder, read_whole, replaced_folder
 from once.storage.formats import require_version
-from once.storage.hashing import digest, file_digest
+from once.storage.hashing import file_digest
 from once.storage.weights import read_weights, write_weights
 
 VERSION = 2
 MANIFEST = "once.json"
-TUNED = "content.hidden_states.top.layers."
+SUBFOLDERS = ("base", "adapter", "code")
 OWN_PARTS = ("once.encoders.", "once.models.")
-REMEDY = "Copy or export the model again."
 
 
-def write_export(bundle: Bundle, folder: Path) -> None:
-    """`folder` appears only once it is whole."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+def write_export(bundle: Bundle, folder: Path, *, replace: bool = False) -> None:
+    """Write a new export or, with `replace`, one over an older. Neither is ever seen half written."""
+    occupied = check_destination(folder, replace=replace)
+    with replaced_folder(folder, SUBFOLDERS) if occupied else new_folder(folder) as work:
+        _write_files(bundle, work)
+
+
+def check_destination(folder: Path, *, replace: bool) -> bool:
+    """Stop if `write_export` would refuse this folder. True if it holds an export to replace."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    if not (folder / MANIFEST).is_file():
         raise OnceError(f"{folder} exists and is not empty. Choose another folder, or delete it.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-        write_text(Path(scratch, ".gitignore"), "*\n")  # in case a crash leaves this folder behind
-        (work := Path(scratch, "model")).mkdir()
-        write_weights(work / "model.safetensors", bundle.weights)
-        write_text(work / "tokenizer.json", bundle.tokenizer.to_str())
-        _write_items(bundle, work)
-        counted = bundle.users.builder.log.events.with_values(bundle.counted).to_arrow()
-        pq.write_table(bundle.users.to_table().append_column("counted", counted), work / "users.parquet")
-        for name, source in bundle.plugins.items():
-            (work / "code" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, work / "code" / name)
-        files = _hashes(work)
-        if bundle.config.cache.revision:
-            _write_base(bundle, work)
-        manifest = {
-            "format": "once model",
-            "version": VERSION,
-            "seed": bundle.seed,
-            "config": bundle.config.model_dump(mode="json"),
-            "metrics": bundle.metrics,
-            "final_fit": bundle.final_fit,
-            "files": files,
-            "base_files": _hashes(work / "base"),
-        }
-        write_json(work / MANIFEST, manifest)
-        write_text(work / "README.md", model_card(bundle))
-        write_text(
-            work / ".gitignore", "# This folder holds personal data, so git is told to leave it out.\n*\n"
+    if not replace:
+        raise OnceError(
+            f"{folder} exists and is not empty. To replace the model in it, pass --replace or replace=True."
         )
-        work.replace(folder)
+    return True
 
 
 def read_export(folder: Path, *, trusted: bool = False) -> Bundle:
+    """The model in a folder. If another process is replacing it, that is the old or the new one, whole."""
+    return read_whole(folder, MANIFEST, lambda files: _read_files(files, folder.resolve(), trusted=trusted))
+
+
+def _write_files(bundle: Bundle, folder: Path) -> None:
+    write_weights(folder / "model.safetensors", bundle.weights)
+    write_text(folder / "tokenizer.json", bundle.tokenizer.to_str())
+    _write_items(bundle, folder)
+    pq.write_table(bundle.users_table(), folder / "users.parquet")
+    for name, source in bundle.plugins.items():
+        (folder / "code" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder / "code" / name)
+    files = _hashes(folder)
+    manifest = {
+        "format": "once model",
+        "version": VERSION,
+        "seed": bundle.seed,
+        "config": bundle.config.model_dump(mode="json"),
+        "metrics": bundle.metrics,
+        "final_fit": bundle.final_fit,
+        "provenance": bundle.provenance.model_dump(mode="json"),
+        "files": files,
+        "base_files": write_base(bundle, folder),
+    }
+    write_json(folder / MANIFEST, manifest)
+    write_text(folder / "README.md", model_card(bundle))
+    write_text(
+        folder / ".gitignore", "# A model may hold personal data, so git is told to leave it out.\n*\n"
+    )
+
+
+def _read_files(folder: Path, export: Path, *, trusted: bool) -> Bundle:
+    """`folder` has the files now, and `export` is where they stay."""
     if not (folder / MANIFEST).is_file():
         raise OnceError(f"{folder} holds no {MANIFEST}, so it is not a model that `once export` wrote.")
     manifest = read_json(folder / MANIFEST)
@@ -93,7 +106,6 @@ def read_export(folder: Path, *, trusted: bool = False) -> Bundle:
     _admit_parts(folder, config, plugins, trusted=trusted)
     numbers = pa.concat_tables([items.select(generated.column_names), generated])
     table = torch.tensor(pc.list_flatten(numbers["vector"]).to_numpy()).view(len(numbers), -1)
-    base = folder.resolve() / "base"
     return Bundle(
         config=config,
         seed=manifest["seed"],
@@ -103,10 +115,11 @@ def read_export(folder: Path, *, trusted: bool = False) -> Bundle:
         users=KnownUsers.from_table(contents.users, config),
         counted=Ragged.from_arrow(contents.users["counted"]).values,
         tokenizer=load_tokenizer(folder),
-        base=cache(lambda: _verified_base(base, manifest, config.cache.revision)),
+        base=ExportedBase(export, manifest.get("base_files"), config.cache.revision),
         plugins=plugins,
         metrics=contents.manifest["metrics"],
         final_fit=contents.manifest["final_fit"],
+        provenance=Provenance.model_validate(manifest.get("provenance", {})),
     )
 
 
@@ -119,18 +132,6 @@ def _verify(folder: Path, hashes: Mapping[str, str]) -> None:
     for name, expected in hashes.items():
         if not (folder / name).is_file() or file_digest(folder / name) != expected:
             raise OnceError(f"{folder / name} is damaged or missing. {REMEDY}")
-
-
-def _verified_base(base: Path, manifest: Mapping[str, Any], revision: str | None) -> Path:
-    """Checked when it is first needed, since hashing a large language model takes many seconds."""
-    found = {name: file_digest(path) for name, path in hub.model_files(base).items()}
-    if "base_files" in manifest:
-        whole = found == manifest["base_files"]
-    else:  # version 1 has a hash only of a model that came from a folder: its revision, unlike a hub's commit
-        whole = bool(found) and (len(revision or "") != len(digest()) or digest(found) == revision)
-    if not whole:
-        raise OnceError(f"{base} is damaged or missing, and an unseen item needs it. {REMEDY}")
-    return base
 
 
 def _admit_parts(folder: Path, config: ModelConfig, plugins: Mapping[str, Path], *, trusted: bool) -> None:
@@ -162,32 +163,3 @@ def _write_items(bundle: Bundle, folder: Path) -> None:
         items = items.append_column(name, numbers[name][: len(items)])
     pq.write_table(items, folder / "items.parquet")
     pq.write_table(numbers[len(items) :], folder / "synthetic.parquet")
-
-
-def _write_base(bundle: Bundle, folder: Path) -> None:
-    """The language model as it was published, and any LoRA weights also as an adapter that peft loads."""
-    source = bundle.base()
-    for name, path in hub.model_files(source).items():
-        (folder / "base" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, folder / "base" / name)
-    if (lora := bundle.config.lora) is None:
-        return
-    layers = Architecture.read(source).family.layers
-    adapter = {}
-    for name, tensor in bundle.weights.items():
-        if name.startswith(TUNED):
-            number, rest = name.removeprefix(TUNED).replace(".default.", ".").split(".", 1)
-            adapter[f"base_model.model.{layers}.{bundle.config.cache.frozen_layers + int(number)}.{rest}"] = (
-                tensor
-            )
-    write_weights(folder / "adapter/adapter_model.safetensors", adapter)
-    config = {
-        "peft_type": "LORA",
-        "r": lora.rank,
-        "lora_alpha": lora.alpha,
-        "lora_dropout": lora.dropout,
-        "target_modules": sorted(
-            {name.removeprefix("base_model.model.").rsplit(".", 2)[0] for name in adapter}
-        ),
-    }
-    write_json(folder / "adapter/adapter_config.json", config)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet as pq
 import torch
 from pydantic import ValidationError
 from torch import Tensor
@@ -15,6 +16,7 @@ from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 from once.models.index import ItemVectors
 from once.serving.bundle import Bundle, KnownUsers
+from once.serving.provenance import Learning, Provenance
 from once.steps import inputs
 from once.steps.encoder_files import encoder_folder
 from once.steps.seed_training import model_file
@@ -88,6 +90,18 @@ def read_bundle(workspace: Workspace, seed: int | None = None, *, evaluated: boo
         plugins=plugins,
         metrics=_metrics(workspace, seed),
         final_fit=final,
+        provenance=_provenance(workspace, manifest, data),
+    )
+
+
+def _provenance(workspace: Workspace, manifest: TrainManifest, data: Ingested) -> Provenance:
+    recipe = manifest.learner.recipe
+    by_log = recipe.objective["_target_"] == "once.training.catalogue.CatalogueSoftmax"
+    written = pq.read_table(workspace.folder("summarize") / "summaries.parquet")
+    return Provenance(
+        rules=data.manifest.get("rules"),
+        learning=Learning(lr=recipe.lr, negatives=recipe.negatives) if by_log else None,
+        written_fields=written.drop_columns("item_id").column_names if len(written) else [],
     )
 
 
