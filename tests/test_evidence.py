@@ -11,11 +11,19 @@ from hypothesis import strategies as st
 import once
 from once.arrays.ragged import Ragged
 from once.cli import main
-from once.data.log import NO_TIME
+from once.data.log import NO_TIME, Log
+from once.data.users import UserBatch
 from once.models.evidence import reranker
 from once.models.evidence.combiner import Combiner
+from once.models.evidence.counts import CountEvidence
 from once.models.evidence.pairs import PairCounts
 from once.models.evidence.popularity import SPANS, Popularity
+from once.models.index import ItemVectors
+from once.models.interaction import Dot
+from once.models.largest import largest
+from once.models.products import ProductTable
+from once.models.recommender import Recommender
+from once.models.sasrec import CausalTransformer
 from once.serving.export import write_export
 from once.serving.model import Model
 from once.steps.trained import read_bundle
@@ -51,6 +59,48 @@ def test_popularity_at_a_time_counts_only_the_events_up_to_it(rows, now):
     np.testing.assert_allclose(found.T, [np.bincount(past[-span:], minlength=7) for span in spans], atol=1e-4)
     at_the_end = popularity.at(np.arange(7)[None], np.array([NO_TIME]))[0, :, :-1]
     np.testing.assert_allclose(popularity.of(np.arange(7))[:, 3:], at_the_end[:, ::-1], atol=1e-6)
+
+
+@given(st.integers(0, 9000), st.integers(1, 200), st.sampled_from([3, 10**6]))
+def test_the_largest_scores_are_those_of_a_stable_sort(size, k, distinct):
+    scores = np.random.default_rng(size).integers(distinct, size=size).astype(np.float32)
+    scores[: size // 3] = -np.inf
+    np.testing.assert_array_equal(largest(scores, k), np.argsort(-scores, kind="stable")[:k])
+
+
+def test_a_long_table_gives_the_plain_products_and_close_estimates():
+    torch.manual_seed(0)
+    vectors = torch.randn(9000, 64) + 3
+    queries = torch.randn(3, 64)
+    table = ProductTable(vectors)
+    torch.testing.assert_close(table.products(queries), queries @ vectors.T, atol=1e-4, rtol=0)
+    assert 0.94 < np.corrcoef(table.estimates(queries[0]), (vectors @ queries[0]).numpy())[0, 1] < 0.999
+
+
+@pytest.mark.parametrize("among", [None, np.arange(0, 3000, 3), np.arange(40)])
+def test_the_first_stage_is_that_of_whole_matrices(among):
+    rng = np.random.default_rng(0)
+    torch.manual_seed(0)
+    events = Ragged.from_lists([rng.integers(3000, size=n % 15).tolist() for n in range(900)])
+    every = np.ones(len(events.values), bool)
+    evidence = CountEvidence(log=Log(events, every, np.arange(len(every)), 0 * every), items=3000)
+    parts = {"history_encoder": CausalTransformer(width=16, dropout=0), "interaction": Dot()}
+    recommender = Recommender(**parts, interests=None, embedded_items=0, width=16).requires_grad_(False)
+    items = ItemVectors(torch.randn(3010, 16), torch.zeros(3010, dtype=torch.long))  # ten are generated
+    ranker = reranker.Reranker.of(recommender, items, 3000, evidence, None)
+    users = UserBatch.without_profiles(np.arange(15), events.take(np.arange(15)))
+    (first,) = ranker.first_stage(users, users.history, among)
+
+    allowed = torch.zeros(15, 3010, dtype=torch.bool)
+    allowed[:, slice(3000) if among is None else among] = True
+    allowed[users.history.rows, users.history.values] = False
+    dense = ranker.user_vectors(users) @ ranker.item_vectors().T
+    total = ranker.index.scores(users, items).masked_fill(~allowed, -torch.inf).logsumexp(dim=1, keepdim=True)
+    wanted = dense - total + torch.from_numpy(evidence.boosts(users).toarray())
+    torch.testing.assert_close((first.scores - first.totals)[:, :3000], wanted, atol=1e-4, rtol=0)
+    values, best = wanted.masked_fill(~allowed[:, :3000], -torch.inf).topk(reranker.SHORTLIST)
+    for n in range(15):
+        assert {*first.items[n, first.margins[n] >= 0].tolist()} == {*best[n, values[n].isfinite()].tolist()}
 
 
 @pytest.mark.parametrize(("cases", "signal"), [(600, True), (600, False), (20, True)])

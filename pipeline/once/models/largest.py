@@ -1,22 +1,23 @@
 """The largest few of very many scores."""
 
-import torch
-from torch import Tensor
+import numpy as np
 
-GROUP = 16
+from once.arrays.ragged import Array
+
+GROUPS = 16  # for each score that is wanted
+FEWEST_GROUPS = 1024
 
 
-def largest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`scores.topk(k)` for `[B, N]`, with at most N places, and several times as quick on a CPU.
+def largest(scores: Array, k: int) -> Array:
+    """The places of the `k` highest of `[N]` scores, or of all, best first. Of a tie, the first comes first.
 
-    The best k scores lie in the k groups whose own best are highest, and a maximum is quicker than a sort.
+    The best scores of k different groups bound the k-th from below, and a maximum is quicker than a sort.
     """
-    count, width = scores.shape
-    groups = width // GROUP
-    if groups <= 4 * k:
-        return scores.topk(min(k, width))
-    peaks = scores[:, : groups * GROUP].view(count, GROUP, groups).amax(dim=1)
-    members = largest(peaks, k)[1][:, None] + groups * torch.arange(GROUP)[:, None]
-    columns = torch.cat([members.flatten(1), torch.arange(groups * GROUP, width).expand(count, -1)], dim=1)
-    values, places = scores.gather(1, columns).topk(k)
-    return values, columns.gather(1, places)
+    groups = max(GROUPS * k, FEWEST_GROUPS)
+    size = len(scores) // groups
+    peaks = scores[: size * groups].reshape(size, groups).max(axis=0) if size > 1 else scores
+    if len(peaks) <= k:
+        return np.argsort(-scores, kind="stable")
+    bound = np.partition(peaks, -k)[-k]
+    (places,) = (scores >= bound).nonzero()
+    return places[np.argsort(-scores[places], kind="stable")[:k]]

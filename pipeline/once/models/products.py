@@ -2,18 +2,21 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-BLOCK = 512  # rows, which stay in the processor's cache while every query is multiplied with them
-FEWEST_BLOCKED = 8192
+from once.arrays.ragged import Array
+
+BLOCK = 1024  # rows, whose sums stay in the processor's cache
+FEWEST_TRANSPOSED = 8192
 
 
 class ProductTable:
     """`[N, D]` vectors to multiply queries with.
 
-    On a CPU, a long table is also kept as transposed blocks, which halves the time for up to 32 queries.
+    On a CPU, a long table is also kept transposed, which more than halves the time for one query.
     """
 
     def __init__(self, vectors: Tensor) -> None:
@@ -21,14 +24,10 @@ class ProductTable:
 
     def products(self, queries: Tensor) -> Tensor:
         """From `[B, D]` to `[B, N]`."""
-        if len(self.vectors) < FEWEST_BLOCKED or not queries.is_cpu:
-            return queries @ self.vectors.T
-        blocks = self._blocks
-        products = queries.new_empty(len(queries), len(blocks), BLOCK)
-        torch.bmm(queries.expand(len(blocks), -1, -1), blocks, out=products.transpose(0, 1))
-        return products.flatten(1)[:, : len(self.vectors)]
+        long = len(self.vectors) >= FEWEST_TRANSPOSED and queries.is_cpu
+        return queries @ (self._transposed if long else self.vectors.T)
 
-    def estimates(self, query: Tensor) -> Tensor:
+    def estimates(self, query: Tensor) -> Array:
         """From `[D]` to about `[N]` of `products`, by reading a quarter as many bytes.
 
         It uses half precision, and the larger half of the query's entries. Of a normally distributed
@@ -39,24 +38,23 @@ class ProductTable:
         rows = width * torch.arange(count)[:, None] + axes
         weights = query[axes].half().repeat(count, 1)
         sums = embedding_bag(rows, self._half_blocks.flatten(0, 1), mode="sum", per_sample_weights=weights)
-        return sums.flatten()[: len(self.vectors)].float()
+        return sums.flatten()[: len(self.vectors)].float().numpy()
 
     @cached_property
-    def _blocks(self) -> Tensor:
-        return _in_blocks(self.vectors)
+    def _transposed(self) -> Tensor:
+        """NumPy asks for huge pages. Rows a power of two apart would evict each other from a cache."""
+        count, width = self.vectors.shape
+        memory = np.empty((width, count + -count % 32 + 16), np.float32)
+        return torch.from_numpy(memory)[:, :count].copy_(self.vectors.T)
 
     @cached_property
     def _half_blocks(self) -> Tensor:
-        """Centred, so that an entry that is left out shifts all estimates alike."""
-        return _in_blocks(self.vectors.half().sub_(self.vectors.mean(dim=0).half()))
+        """`[blocks, D, BLOCK]`. Centred, so that an entry that is left out shifts all estimates alike."""
+        centred = self.vectors.half().sub_(self.vectors.mean(dim=0).half())
+        return pad(centred, (0, 0, 0, -len(centred) % BLOCK)).unflatten(0, (-1, BLOCK)).mT.contiguous()
 
 
 def products(queries: Tensor, *tables: ProductTable) -> Tensor:
     """From `[B, D]` and the parts of a table to `[B, N]`."""
     parts = [table.products(queries) for table in tables]
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-
-
-def _in_blocks(vectors: Tensor) -> Tensor:
-    """`[blocks, D, BLOCK]`, padded with zeros."""
-    return pad(vectors, (0, 0, 0, -len(vectors) % BLOCK)).unflatten(0, (-1, BLOCK)).mT.contiguous()

@@ -53,6 +53,11 @@ class Query:
         twins = [rows[0] for rows in self.namesakes if np.isin(rows, barred).any()]
         return np.append(barred, twins) if twins else barred
 
+    def admits(self, rows: Array, read: Array) -> Array:
+        """True for each of a few rows that may be picked."""
+        admitted = ~_within(rows, np.sort(self.barred(read)))
+        return admitted if self.allowed is None else admitted & _within(rows, self.allowed)
+
 
 @dataclass(frozen=True)
 class QueryBuilder:
@@ -238,6 +243,11 @@ class Lookup:
         self._barred_titles |= titles | {plain(self._catalogue.titles[row]) for row in rows} - {""}
         rows += [row for title in titles for row in self._catalogue.by_title.exact(title)]
         return np.array(rows, np.int64)
+
+
+def _within(rows: Array, ascending: Array) -> Array:
+    within: Array = ascending.searchsorted(rows, "right") > ascending.searchsorted(rows)
+    return within
 
 
 def _title(mention: Mention) -> str:

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from once.arrays.ragged import Array, Ragged
 from once.data.users import UserBatch
 from once.errors import OnceError
-from once.models.evidence.reranker import Reranker
+from once.models.evidence.reranker import Reranker, SecondStage
 from once.models.index import ItemIndex, ItemVectors, WithUnseen
 from once.models.largest import largest
 from once.serving.queries import Query
@@ -44,11 +44,13 @@ class Ranker:
     visitors: Visitors
     reranker: Callable[[], Reranker | None]
 
+    @torch.inference_mode()
     def rank(self, queries: Sequence[Query]) -> list[Picks]:
         if len(self.index.items) > EXACT_ITEMS and self.index.recommender.matches:
             return list(map(self._search, queries))
         return self.rank_exactly(queries)
 
+    @torch.inference_mode()
     def rank_exactly(self, queries: Sequence[Query]) -> list[Picks]:
         """Queries that score the same items share each pass over them."""
         groups = defaultdict(list)
@@ -61,6 +63,7 @@ class Ranker:
                 picks |= zip(block, self._rank_block([queries[n] for n in block]), strict=True)
         return [picks[n] for n in range(len(queries))]
 
+    @torch.inference_mode()
     def rerank(self, query: Query) -> Picks:
         """Like `rank` for the query's candidates, but with no pass over the catalogue."""
         rows = query.allowed
@@ -121,19 +124,18 @@ class Ranker:
         estimates, lookalikes = reranker.estimates(user, vector)
         rows = self._favoured(query, estimates, read.values)
         # The shortlist comes from the whole catalogue, whatever the filter.
-        rivals = largest(estimates[None], SEARCHED)[1][0].numpy()
+        rivals = largest(estimates, SEARCHED)
         scored = np.unique(np.concatenate([rows, rivals, lookalikes]))
         scores = reranker.scores_of(user, read, scored, vector)
         return self._among(query, user, scores[np.searchsorted(scored, rows)], read.values, rows)
 
-    def _favoured(self, query: Query, estimates: Tensor, read: Array) -> Array:
+    def _favoured(self, query: Query, estimates: Array, read: Array) -> Array:
         """The allowed rows with the highest estimates, and any new ones."""
         count = SEARCHED + depth_for(query.k, query.variety) + len(query.barred(read))
         if query.allowed is None:
-            return largest(estimates[None], count)[1][0].numpy()
+            return largest(estimates, count)
         known, new = np.split(query.allowed, [np.searchsorted(query.allowed, len(estimates))])
-        places = largest(torch.from_numpy(estimates.numpy().take(known))[None], count)[1][0].numpy()
-        return np.concatenate([known[places], new])
+        return np.concatenate([known[largest(estimates.take(known), count)], new])
 
     def _only_scored(self, query: Query) -> Array | None:
         """The rows to score, if not all are worth it. With evidence, a score depends on all the others."""
@@ -145,8 +147,13 @@ class Ranker:
         items = self._items(queries[0])
         rows = self._only_scored(queries[0])
         if reranker := self.reranker():
-            scores = reranker.with_unseen(queries[0].unseen).scores(users, read)
-        elif rows is not None and not len(rows):
+            ranked = reranker.with_unseen(queries[0].unseen).rank(users, read)
+            for n, query in enumerate(queries):
+                yield self._from_stages(
+                    query, users.take(np.array([n])) if query.explain else None, ranked, n, read[n]
+                )
+            return
+        if rows is not None and not len(rows):
             scores = torch.zeros(len(users), 0)
         else:
             index = self.index if rows is None else ItemIndex(self.index.recommender, items.take(rows))
@@ -159,10 +166,20 @@ class Ranker:
             else:
                 yield self._among(query, user, scores[n], read[n], rows)
 
+    def _from_stages(
+        self, query: Query, user: UserBatch | None, ranked: SecondStage, n: int, read: Array
+    ) -> Picks:
+        """From the shortlist alone, if it has enough items that the query allows."""
+        rows, scores = ranked.shortlist(n)
+        keep = query.admits(rows, read)
+        if np.count_nonzero(keep) < depth_for(query.k, query.variety):
+            return self._filtered(query, user, ranked.scores(n), read)
+        return self._picks(query, user, scores[keep], rows[keep])
+
     def _among(self, query: Query, user: UserBatch | None, scores: Tensor, read: Array, rows: Array) -> Picks:
         """From the scores of some rows, which are used up."""
         scores.numpy()[np.isin(rows, query.barred(read))] = -np.inf
-        return self._picks(query, user, scores, rows)
+        return self._picks(query, user, scores.numpy(), rows)
 
     def _filtered(self, query: Query, user: UserBatch | None, scores: Tensor, read: Array) -> Picks:
         """From the scores of all rows, which are used up."""
@@ -170,16 +187,14 @@ class Ranker:
         cells = scores.numpy()
         cells[barred[barred < len(cells)]] = -np.inf
         if query.allowed is None:
-            return self._picks(query, user, scores[: len(self.index.items)], None)
-        return self._picks(query, user, torch.from_numpy(cells.take(query.allowed)), query.allowed)
+            return self._picks(query, user, cells[: len(self.index.items)], None)
+        return self._picks(query, user, cells.take(query.allowed), query.allowed)
 
-    def _picks(self, query: Query, user: UserBatch | None, scores: Tensor, rows: Array | None) -> Picks:
-        values, places = (
-            part.numpy()[0] for part in largest(scores[None], depth_for(query.k, query.variety))
-        )
-        left = values > -np.inf
-        values = values[left]
-        chosen = places[left] if rows is None else rows[places[left]]
+    def _picks(self, query: Query, user: UserBatch | None, scores: Array, rows: Array | None) -> Picks:
+        places = largest(scores, depth_for(query.k, query.variety))
+        places = places[scores[places] > -np.inf]
+        values = scores[places]
+        chosen = places if rows is None else rows[places]
         if query.variety:
             order = varied(values, self._items(query).take(chosen).table.numpy(), query.k, query.variety)
             values = values[order]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from once.arrays.ragged import Array, Ragged
 from once.data.log import NO_TIME, Log
@@ -103,19 +103,19 @@ class CountEvidence(Evidence):
         histories = Histories.of(shortlist.users, self.time_unit)
         items = shortlist.items
         counted = (3 * self._weighted_counts(histories.items, histories.weights, items)).log1p()
-        parts = [counted.flatten(2), self._through_text(shortlist, histories, directions)]
+        text = directions.text[items]
+        following = (_following(shortlist.boosts, directions.text.known)[:, None] @ text.mT).mT
+        parts = [counted.flatten(2), self._through_text(shortlist, histories), following]
         # Each item's neighbours on the shortlist lend it their scores, and some of their counts.
-        lent = torch.stack(
-            [shortlist.scores, counted[..., 1, 0], counted[..., 1, 4], counted[..., 2, 4]], dim=2
-        )
-        for table in (directions.text, directions.learnt):
-            vectors = table[items]
-            cosines = (vectors @ table[histories.items].mT) * histories.real[:, None]
-            likeness = (SHARPNESS * (vectors @ vectors.mT)).exp_()
+        own = [shortlist.scores, counted[..., 1, 0], counted[..., 1, 4], counted[..., 2, 4]]
+        lent = torch.stack([torch.ones_like(shortlist.scores), *own], dim=1)
+        for table, vectors in ((directions.text, text), (directions.learnt, directions.learnt[items])):
+            cosines = (table[histories.items] * histories.real[..., None]) @ vectors.mT
+            likeness = (vectors @ vectors.mT).mul_(SHARPNESS).exp_()
             likeness.diagonal(dim1=1, dim2=2).fill_(1e-3)
-            crowd = likeness.sum(dim=2, keepdim=True)
-            parts += [cosines @ histories.weights.mT, cosines.amax(dim=2, keepdim=True).clamp(min=0)]
-            parts += [crowd.log(), likeness @ lent / crowd]
+            crowd, borrowed = (lent @ likeness).mT.split([1, len(own)], dim=2)
+            parts += [(histories.weights @ cosines).mT, cosines.amax(dim=1)[..., None].clamp(min=0)]
+            parts += [crowd.log(), borrowed / crowd]
         popular = [self.popularity.of(items.numpy()), self.popularity.at(items.numpy(), histories.latest)]
         habits = histories.fast @ torch.from_numpy(self.popularity.of(histories.items.numpy()))
         user = torch.cat([habits, histories.summary[:, None]], dim=2).expand(-1, items.shape[1], -1)
@@ -128,17 +128,12 @@ class CountEvidence(Evidence):
         support = histories.weights[:, 2, :, None] * (together + cosines.clamp(min=0) ** 2)
         return support.masked_fill(~histories.real[..., None], -1)
 
-    def _through_text(self, shortlist: Shortlist, histories: Histories, directions: Directions) -> Tensor:
-        """`[B, K, 6]`: counts with the items that read like the history, and likeness to what follows it."""
+    def _through_text(self, shortlist: Shortlist, histories: Histories) -> Tensor:
+        """`[B, K, 5]`: counts with the items that read like the history."""
         weights = (SHARPNESS / TEXT_WEIGHT * shortlist.likeness).softmax(dim=1)[:, None]
         weights = weights * histories.real[:, None, :1]
         borrowed = self._weighted_counts(shortlist.lookalikes, weights, shortlist.items)[:, :, 0]
-        following = normalize(
-            torch.from_numpy(shortlist.boosts @ directions.text.known[: self.items].numpy())
-        )
-        return torch.cat(
-            [(borrowed + 0.01).log(), directions.text[shortlist.items] @ following[..., None]], dim=2
-        )
+        return (borrowed + 0.01).log()
 
     def _weighted_counts(self, sources: Tensor, weights: Tensor, items: Tensor) -> Tensor:
         """From `[B, L]` items, `[B, W, L]` weights and `[B, K]` items to `[B, K, W, 5]`."""
@@ -151,6 +146,12 @@ class CountEvidence(Evidence):
         users, places = torch.where(real)
         counts[users, places] = self.pairs.between(sources[users, places], items[users])
         return counts
+
+
+def _following(boosts: sparse.csr_matrix, text: Tensor) -> Tensor:
+    """`[B, D]`: the direction of the text of what follows each history."""
+    items, offsets, weights = map(torch.from_numpy, (boosts.indices, boosts.indptr[:-1], boosts.data))
+    return normalize(embedding_bag(items, text, offsets, mode="sum", per_sample_weights=weights))
 
 
 def _newest(history: Ragged) -> tuple[Array, Array]:

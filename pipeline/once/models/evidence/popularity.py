@@ -1,6 +1,7 @@
 """How popular each item is, has been lately, and was when a user was last active."""
 
 import numpy as np
+import torch
 
 from once.arrays.ragged import Array, Ragged
 from once.data.log import NO_TIME
@@ -43,7 +44,8 @@ class Popularity:
         """`[B, K, 6]`: the log counts of `[B, K]` items in the spans up to `[B]` times, and that clock."""
         now = np.where(times == NO_TIME, self._events, np.searchsorted(self._times, times, side="right"))
         moments = np.column_stack([now[:, None] - self._spans[::-1], now]).clip(min=0)
-        before = np.searchsorted(self._keys, self._key(items[..., None], moments[:, None]), side="right")
+        keys = map(torch.from_numpy, (self._keys, self._key(items[..., None], moments[:, None])))
+        before = torch.searchsorted(*keys, right=True).numpy()  # three times as quick as NumPy's
         counts = np.log1p(before[..., -1:] - before[..., :-1], dtype=np.float32)
         share = np.broadcast_to((now / self._events)[:, None, None], (*items.shape, 1))
         return np.concatenate([counts, share], axis=2, dtype=np.float32)

@@ -30,10 +30,30 @@ class FirstStage:
     """Some users' scores for all N items, and their shortlists with the combiner's features."""
 
     rows: Array  # of the users that were asked for
-    scores: Tensor  # [B, N]
+    scores: Tensor  # [B, N], from which `totals` are still to be taken
+    totals: Tensor  # [B, 1], which turn the network's logits into log-probabilities
     items: Tensor  # [B, K] columns of those
     margins: Tensor  # [B, K] scores over the shortlist's lowest, and -BARRED where no item was left for it
     features: Tensor  # [B, K, F]
+
+
+@dataclass(frozen=True)
+class SecondStage:
+    """Some users' final scores: those of their shortlists at once, and the others' on demand."""
+
+    first: FirstStage
+    listed: Tensor  # [B, K], of `first.items`
+    floors: Tensor  # [B, 1]: a shortlisted item scores more, and any other at most so much
+
+    def shortlist(self, user: int) -> tuple[Array, Array]:
+        """One user's best items and their scores, in no order."""
+        left = self.first.margins.numpy()[user] > -BARRED
+        return self.first.items.numpy()[user][left], self.listed.numpy()[user][left]
+
+    def scores(self, users: int | slice = slice(None)) -> Tensor:
+        """`[N]` or `[users, N]`. They take the first stage's place, so ask once for each user."""
+        scores = self.first.scores[users].sub_(self.first.totals[users]).clamp_(max=self.floors[users])
+        return scores.scatter_(-1, self.first.items[users], self.listed[users])
 
 
 @dataclass(frozen=True)
@@ -84,13 +104,18 @@ class Reranker:
 
         `fitted_on` says that these are the cases from which the combiner learnt.
         """
-        scores = torch.empty(len(users) if len(users) > USERS_PER_CALL else 0, len(self._items))
+        scores = torch.empty(len(users), len(self._items))
         for first in self.first_stage(users, excluded, among):
             numbers = torch.from_numpy(users.user[first.rows]).long() if fitted_on else None
-            if not len(scores):
-                return self._second_stage(first, numbers)
-            scores[first.rows] = self._second_stage(first, numbers)
+            scores[first.rows] = self._second_stage(first, numbers).scores()
         return scores
+
+    @torch.no_grad()
+    def rank(self, users: UserBatch, excluded: Ragged) -> SecondStage:
+        """The same scores for a few users, with no work on those that nobody asks for."""
+        queries = self.index.queries(users, self._items)
+        first = self._first_stage(users, queries, np.arange(len(users)), excluded, self._all_columns(None))
+        return self._second_stage(first, None)
 
     @torch.no_grad()
     def scores_of(self, user: UserBatch, excluded: Ragged, items: Array, query: Tensor) -> Tensor:
@@ -102,25 +127,26 @@ class Reranker:
         sample = np.arange(0, real, max(1, real // SAMPLE))
         rows = np.union1d(items, sample)
         listed = np.searchsorted(rows, items)
-        barred = torch.full((len(rows),), BARRED)
+        barred = np.full(len(rows), BARRED, np.float32)
         barred[listed] = 0
-        log_weights = (barred > 0) * np.log(real / len(sample))
+        log_weights = (barred > 0) * np.float32(np.log(real / len(sample)))
         keys = Table(self.index.keys.vectors, self.unseen.keys.vectors if self.unseen else None)
         tables = ([ProductTable(table[torch.from_numpy(rows)])] for table in (keys, self.directions.text))
         columns = Columns(next(tables), next(tables), int((rows < real).sum()), barred, rows, log_weights)
         first = self._first_stage(user, query, np.arange(1), excluded, columns)
-        return self._second_stage(first, None)[0, listed]
+        return self._second_stage(first, None).scores(0)[listed]
 
     @torch.no_grad()
-    def estimates(self, user: UserBatch, query: Tensor) -> tuple[Tensor, Array]:
+    def estimates(self, user: UserBatch, query: Tensor) -> tuple[Array, Array]:
         """One user's first scores for the catalogue, roughly; and the rows that may be their lookalikes."""
         user = self._without_generated(user)
         real = self.generated.start
         scores = self.text.estimates(self.evidence.text_queries(user, self.directions)[0])[:real]
-        lookalikes = largest(scores[None], 20 * LOOKALIKES)[1][0].numpy()
+        lookalikes = largest(scores, 20 * LOOKALIKES)
         boosts = self.evidence.boosts(user)
-        scores.numpy()[boosts.indices] += boosts.data
-        return scores.add_(self.index.keys.estimates(query[0])[:real]), lookalikes
+        scores[boosts.indices] += boosts.data
+        scores += self.index.keys.estimates(query[0])[:real]
+        return scores, lookalikes
 
     @torch.no_grad()
     def first_stage(self, users: UserBatch, excluded: Ragged, among: Array | None) -> Iterator[FirstStage]:
@@ -128,11 +154,10 @@ class Reranker:
         columns = self._all_columns(among)
         order = np.argsort(users.history.lengths, kind="stable")
         for start in range(0, len(order), USERS_PER_CALL):
-            rows = np.sort(order[start : start + USERS_PER_CALL])
-            whole = len(rows) == len(users)
-            block = users if whole else users.take(rows)
+            rows = order[start : start + USERS_PER_CALL]
+            block = users.take(rows)
             queries = self.index.queries(block, self._items)
-            yield self._first_stage(block, queries, rows, excluded if whole else excluded.take(rows), columns)
+            yield self._first_stage(block, queries, rows, excluded.take(rows), columns)
 
     @torch.no_grad()
     def user_vectors(self, users: UserBatch) -> Tensor:
@@ -158,10 +183,10 @@ class Reranker:
     def _all_columns(self, among: Array | None) -> Columns:
         barred = None
         if among is not None:
-            barred = torch.full((len(self._items),), BARRED)
-            barred[torch.from_numpy(among).long()] = 0
+            barred = np.full(len(self._items), BARRED, np.float32)
+            barred[among] = 0
         elif self.generated:
-            barred = torch.zeros(len(self._items))
+            barred = np.zeros(len(self._items), np.float32)
             barred[self.generated.start : self.generated.stop] = BARRED
         keys = [index.keys for index in (self.index, self.unseen) if index]
         unseen = self.directions.text.unseen
@@ -171,32 +196,50 @@ class Reranker:
     def _first_stage(
         self, users: UserBatch, queries: Tensor, rows: Array, excluded: Ragged, columns: Columns
     ) -> FirstStage:
-        network = products(queries, *columns.keys).cpu()
         users = self._without_generated(users)
-        scores = products(self.evidence.text_queries(users, self.directions), *columns.text)
-        likeness, lookalikes = columns.lookalikes(scores, users.history, LOOKALIKES)
         boosts = self.evidence.boosts(users)
-        items, logs, left = columns.shortlists(scores, network, boosts, excluded, SHORTLIST)
+        text_queries = self.evidence.text_queries(users, self.directions)
+        network = products(queries, *columns.keys).cpu()
+        scores = products(text_queries, *columns.text)
+        found = []
+        for n, (logits, own) in enumerate(zip(network.numpy(), scores.numpy(), strict=True)):
+            similar = columns.lookalikes(own, users.history[n], LOOKALIKES)
+            likeness = own[similar]
+            slots = slice(boosts.indptr[n], boosts.indptr[n + 1])
+            columns.boost(own, boosts.indices[slots], boosts.data[slots])
+            own += logits
+            total = np.float32([columns.log_total(logits, excluded[n])])
+            found.append(
+                (columns.rows_of(similar), likeness, total, *columns.shortlist(own, excluded[n], SHORTLIST))
+            )
+        lookalikes, likenesses, totals, items, left = (
+            torch.from_numpy(np.array(part)) for part in zip(*found, strict=True)
+        )
         listed = scores.gather(1, items)
-        margins = (listed - listed.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)).where(left, 0)
+        margins = (listed - _lowest(listed, left)).where(left, 0)
+        logs = network.gather(1, items) - totals
         top = logs.masked_fill(~left, -BARRED).amax(dim=1, keepdim=True).expand_as(logs)
-        shortlist = Shortlist(users, columns.rows_of(items), margins, boosts, lookalikes, likeness)
+        listed_rows = torch.from_numpy(columns.rows_of(items.numpy()))
+        shortlist = Shortlist(users, listed_rows, margins, boosts, lookalikes, likenesses)
         features = self.evidence.features(shortlist, self.directions)
         features = torch.cat([torch.stack([margins, logs, top], dim=2), features], dim=2)
-        return FirstStage(rows, scores, items, margins.where(left, -BARRED), features)
+        return FirstStage(rows, scores, totals, items, margins.where(left, -BARRED), features)
 
-    def _second_stage(self, first: FirstStage, users: Tensor | None) -> Tensor:
+    def _second_stage(self, first: FirstStage, users: Tensor | None) -> SecondStage:
         assert self.combiner is not None
         left = first.margins > -BARRED
         combined = first.margins + self.combiner(first.features, users)
-        lifts = combined - combined.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
-        listed = first.scores.gather(1, first.items)
-        floor = listed.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
-        listed = torch.where(left, floor + GAP + lifts, listed.minimum(floor))
-        return first.scores.clamp_(max=floor).scatter_(1, first.items, listed)
+        listed = first.scores.gather(1, first.items) - first.totals
+        floors = _lowest(listed, left)
+        lifted = floors + GAP + (combined - _lowest(combined, left))
+        return SecondStage(first, torch.where(left, lifted, listed.minimum(floors)), floors)
 
     def _without_generated(self, users: UserBatch) -> UserBatch:
         if not self.generated:
             return users
         rows = users.history.values
         return users.with_history((rows < self.generated.start) | (rows >= self.generated.stop))
+
+
+def _lowest(scores: Tensor, left: Tensor) -> Tensor:
+    return scores.masked_fill(~left, torch.inf).amin(dim=1, keepdim=True)
