@@ -145,6 +145,7 @@ stages:
     - data/tokenize
     - data/tokenize_synthetic
     - data/train
+    - data/baselines
     - data/evaluate
     - metrics.json
     outs:

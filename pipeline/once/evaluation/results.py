@@ -139,7 +139,8 @@ def ranks_table(data: Ingested, split: str, cases: Cases, runs: BySeed) -> pa.Ta
     }
     return pa.concat_tables(
         pa.table(
-            {"seed": np.full(len(cases), seed), **columns, "rank": run.ranks.mean, **run.ranks.metrics()}
+            {"seed": np.full(len(cases), seed), **columns, "rank": run.ranks.mean}
+            | {"above": run.ranks.above, "last": run.ranks.last, **run.ranks.metrics()}
         )
         for seed, run in runs.items()
     )

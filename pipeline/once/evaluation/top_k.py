@@ -41,10 +41,14 @@ class Ranks:
         metrics = {}
         for k in CUTOFFS:
             for name, worth in (("recall", np.ones(k)), ("ndcg", 1 / np.log2(np.arange(2, k + 2)))):
-                total = np.concatenate([[0], np.cumsum(worth)])
-                earned = total[self.last.clip(max=k)] - total[self.above.clip(max=k)]
-                metrics[f"{name}@{k}"] = earned / (self.last - self.above)
+                metrics[f"{name}@{k}"] = self.earned(worth)
         return metrics
+
+    def earned(self, worth: Array) -> Array:
+        """What each target earns, given what each of the first ranks is worth."""
+        total = np.concatenate([[0], np.cumsum(worth)])
+        earned: Array = total[self.last.clip(max=len(worth))] - total[self.above.clip(max=len(worth))]
+        return earned / (self.last - self.above)
 
 
 def cases_per_call(items: int) -> int:

@@ -8,7 +8,8 @@ import polars as pl
 
 from once.experiments.grids import Grid
 from once.experiments.runner import Result
-from once.experiments.statistics import Difference, Estimate, holm, over_seeds, paired
+from once.evaluation.intervals import Difference, Estimate
+from once.experiments.statistics import holm, over_seeds, paired
 from once.report.evaluations import Evaluation, is_log, main_evaluation
 
 

@@ -9,16 +9,17 @@ from typing import Any
 from once.experiments.comparison import Comparison, compare
 from once.experiments.grids import Grid
 from once.experiments.published import published
-from once.experiments.statistics import Difference, Estimate, over_seeds
+from once.evaluation.intervals import Difference, Estimate
+from once.experiments.statistics import over_seeds
 from once.report.evaluations import (
     BASELINES,
     GROUPS,
     IMPRESSION_METRICS,
     is_log,
     is_sampled,
+    percent,
     short_list_evaluation,
 )
-from once.report.render import percent
 from once.storage.hashing import digest
 
 METHOD = (

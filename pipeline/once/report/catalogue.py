@@ -1,58 +1,38 @@
-"""What a model recommends from the whole catalogue, for a fixed sample of the test users."""
-
-from collections.abc import Sequence
-from typing import Any
+"""What a model recommends from the whole catalogue, for a fixed sample of the test cases."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
-from once.serving.bundle import Bundle
-from once.serving.model import Model
-from once.storage.hashing import derive_seed
+from once.data.examples import Cases
+from once.report.breakdown import Exposure
+from once.report.evaluated import EvaluatedModel
+from once.report.outcomes import Figures
 
 TOP = 10
-SHOWN_USERS = 4
-SHOWN_TITLES = 5
-USERS = 1000
-COSTLY_SCORES = 50_000
+LISTS = (4, 1000)  # the fewest and the most
+COSTLY_SCORES = 50_000  # for a model that cannot score by one matrix product
 
 
-def survey(bundle: Bundle, users: Sequence[str], *, costly: bool) -> dict[str, Any]:
-    """A `costly` model, which cannot score by one matrix product, gets fewer users."""
-    model = Model(bundle)
-    items = len(bundle.items)
-    count = np.clip(COSTLY_SCORES // items, SHOWN_USERS, USERS) if costly else USERS
-    sample = sorted(users, key=derive_seed)[:count]
-    tops = pa.concat_tables(model.recommend_all(users=sample, k=TOP))
-    rows = pc.index_in(tops["item_id"], bundle.items["item_id"]).to_numpy()
-    lists = np.split(rows, np.flatnonzero(tops["rank"].to_numpy() == 1)[1:])
-    shown = np.bincount(rows, minlength=items)
-    shown_users = [
-        {"history": model.history(user), "top": tops.filter(pc.field("user_id") == user)["title"].to_pylist()}
-        for user in sample[: 5 * SHOWN_USERS]
-    ]
+def top_lists(model: EvaluatedModel, test: Cases) -> Exposure:
+    costly = np.clip(COSTLY_SCORES // len(model.data.items), *LISTS)
+    cases = test.take(test.sample(LISTS[1] if model.recommender.matches else int(costly)))
+    return Exposure(cases, model.top(cases, TOP))
+
+
+def survey(model: EvaluatedModel, lists: Exposure, candidates: int) -> Figures:
+    """How much of the `candidates` the lists cover, and how they differ from and within each other."""
+    rows = lists.items
+    shown = np.bincount(rows.values)
+    vectors = [model.items.take(rows[n]) for n in range(len(rows))]
     return {
-        "users": len(sample),
+        "lists": len(rows),
         "top": TOP,
-        "coverage": np.count_nonzero(shown) / items,
-        "most_coverage": min(1.0, len(rows) / items),
-        # The share of one user's list that is on another's too.
-        "overlap": float((shown * (shown - 1)).sum() / max(1, len(rows) * (len(sample) - 1))),
-        "diversity": float(np.mean([_diversity(bundle.vectors.take(row).table) for row in lists])),
-        "categories": float(
-            np.mean([len(set(bundle.vectors.take(row).categories.tolist()) - {0}) for row in lists])
-        ),
-        "examples": [
-            {
-                "clicks": len(r["history"]),
-                "history": r["history"][-SHOWN_TITLES:],
-                "top": r["top"][:SHOWN_TITLES],
-            }
-            for r in shown_users
-            if r["history"]
-        ][:SHOWN_USERS],
+        "coverage": np.count_nonzero(shown) / candidates,
+        "most_coverage": min(1.0, len(rows.values) / candidates),
+        # The share of one list that is on another too.
+        "overlap": float((shown * (shown - 1)).sum() / max(1, len(rows.values) * (len(rows) - 1))),
+        "diversity": float(np.mean([_diversity(each.table) for each in vectors])),
+        "categories": float(np.mean([len(set(each.categories.tolist()) - {0}) for each in vectors])),
     }
 
 

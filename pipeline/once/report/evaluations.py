@@ -110,6 +110,21 @@ def is_log(summary: Mapping[str, Any]) -> bool:
     return "top_k" in summary["metrics"]
 
 
+def strongest_baseline(metrics: Mapping[str, Any]) -> str:
+    """The key of the baseline that does best on the test split, by the metric that a run is judged by."""
+    figures, key = (metrics["top_k"], "ndcg@10") if "top_k" in metrics else (metrics, "auc")
+    return max(figures["baselines"], key=lambda name: figures["baselines"][name][key])
+
+
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else f"{100 * fraction:.2f}"
+
+
+def signed(fraction: float) -> str:
+    """A difference in points of percent, with its sign."""
+    return f"{100 * fraction:+.2f}"
+
+
 def is_sampled(summary: Mapping[str, Any]) -> bool:
     """Whether the top-k figures are of only some of the test cases, as for a model that is slow to rank."""
     metrics = summary["metrics"]
@@ -129,7 +144,8 @@ def main_evaluation(summary: Mapping[str, Any]) -> Evaluation:
     if not is_log(summary):
         return short_list_evaluation(summary)
     figures = summary["metrics"]["top_k"]
-    return Evaluation("over the whole catalogue", TOP_K_METRICS, "cases", figures)
+    scope = "among the hidden items" if summary["split"] == "cold-items" else "over the whole catalogue"
+    return Evaluation(scope, TOP_K_METRICS, "cases", figures)
 
 
 def short_list_evaluation(summary: Mapping[str, Any]) -> Evaluation:

@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from once.report import evaluations
 from once.report.charts import line_chart
+from once.report.verdict import verdict
 from once.runtime.text_tables import numeric_columns
 
 TASKS = {
@@ -24,8 +25,17 @@ def render(page: str, **values: object) -> str:
     pages = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    pages.filters |= {"percent": percent, "flat": flat, "shown": _shown, "parsed": json.loads}
+    pages.filters |= {
+        "percent": evaluations.percent,
+        "signed": evaluations.signed,
+        "share_of": lambda part, whole: f"{part / whole:.2%}",
+        "counted": _counted,
+        "flat": flat,
+        "shown": _shown,
+        "parsed": json.loads,
+    }
     pages.globals |= {
+        "verdict": verdict,
         "line_chart": line_chart,
         "numeric_columns": numeric_columns,
         "is_log": evaluations.is_log,
@@ -39,16 +49,16 @@ def render(page: str, **values: object) -> str:
     return pages.get_template(page).render(**values)
 
 
-def percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{100 * fraction:.2f}"
-
-
 def flat(tree: Mapping[str, Any], above: str = "") -> dict[str, Any]:
     """A nested mapping as a flat one, whose keys are joined with dots."""
     leaves: dict[str, Any] = {}
     for key, value in tree.items():
         leaves |= flat(value, f"{above}{key}.") if isinstance(value, dict) else {f"{above}{key}": value}
     return leaves
+
+
+def _counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 def _shown(value: object) -> str:

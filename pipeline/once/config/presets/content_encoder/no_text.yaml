@@ -1,0 +1,1 @@
+_target_: once.encoders.no_text.NoText

@@ -1,0 +1,89 @@
+"""What each part adds: the trained model is measured again on test cases, with one part taken away.
+
+Only the counts can be taken away exactly, since the network never learns from them. For any other part, this
+shows how much the model relies on it. A model that was trained without it would make up for some of that.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from once.arrays.ragged import Array, Ragged
+from once.data.examples import Cases
+from once.evaluation.intervals import paired_difference
+from once.models.evidence.base import Directions
+from once.models.index import ItemIndex
+from once.report.evaluated import EvaluatedModel
+from once.report.outcomes import Figures
+
+# As many cases as these pairs of a case and an item allow, within these bounds.
+PAIRS = 100_000_000
+CASES = (500, 3000)
+
+
+def contributions(model: EvaluatedModel, test: Cases) -> dict[str, Figures]:
+    """By part: the metric with it and without it, on a sample of the cases that the part bears on."""
+    most = int(np.clip(PAIRS // len(model.data.items), *CASES)) if model.ranks_catalogue else CASES[1]
+    sample = test.take(test.sample(most))
+    on_sample = model.metric(sample)
+    parts = {name: _figures(sample, on_sample, lesser.metric(sample)) for name, lesser in _lesser(model)}
+    for name, informed, plain in _without_augmentations(test):
+        if informed.any():
+            rows = np.flatnonzero(informed)
+            rows = rows[test.take(rows).sample(most)]
+            cases = test.take(rows)
+            parts[name] = _figures(cases, model.metric(cases), model.metric(plain.take(rows)))
+    return {name: figures for name, figures in parts.items() if figures}
+
+
+def _lesser(model: EvaluatedModel) -> Iterator[tuple[str, EvaluatedModel]]:
+    """The model without its text, and without what it knows of who chose what."""
+    table = model.items.table
+    content = model.recommender.content_vectors(table)
+    yield "text", _without_text(model, table - content + content[: len(model.data.items)].mean(dim=0))
+    if model.reranker:
+        yield "counts", replace(model, reranker=None)
+    elif model.recommender.item_embedding is not None:
+        yield "item_ids", replace(model, items=replace(model.items, table=content))
+
+
+def _without_text(model: EvaluatedModel, table: Tensor) -> EvaluatedModel:
+    items = replace(model.items, table=table)
+    if model.reranker is None:
+        return replace(model, items=items)
+    directions = Directions(torch.zeros_like(table), normalize(table))
+    reranker = replace(model.reranker, index=ItemIndex(model.recommender, items), directions=directions)
+    return replace(model, items=items, reranker=reranker)
+
+
+def _without_augmentations(test: Cases) -> Iterator[tuple[str, Array, Cases]]:
+    """For profiles and for generated items: which cases have any, and all the cases without them."""
+    builder = test.builder
+    added = builder.augmentations
+    nothing = Ragged.empty(len(added.generated))
+    informed = builder.after_snapshot(test.at)
+    profiled = informed & (added.topics.lengths + added.regions.lengths > 0)[test.at.user]
+    extended = informed & test.new & (added.generated.lengths > 0)[test.at.user]
+    for name, having, lesser in (
+        ("profiles", profiled, replace(added, topics=nothing, regions=nothing)),
+        ("generated", extended, replace(added, generated=nothing)),
+    ):
+        yield name, having, replace(test, builder=replace(builder, augmentations=lesser))
+
+
+def _figures(cases: Cases, whole: Array, lesser: Array) -> Figures:
+    measured = ~np.isnan(whole)
+    if not measured.any():
+        return {}
+    gain = paired_difference((whole - lesser)[measured], cases.at.user[measured])
+    return {
+        "cases": int(measured.sum()),
+        "with": float(whole[measured].mean()),
+        "without": float(lesser[measured].mean()),
+        "gain": gain.mean,
+        "margin": gain.margin,
+    }
