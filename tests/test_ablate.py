@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from once.config.params import choices, resolve
@@ -30,10 +31,9 @@ def results(workspace):
 @pytest.mark.parametrize("name", choices("grids"))
 def test_every_cell_of_a_named_grid_passes_plan(name, swaps):
     cells = grid(name, swaps=swaps, llm="openai").cells
-    plans = [make_plans(resolve(cell.params)) for cell in cells]
-    assert {resolve(cell.params).recipe.name for cell in cells} == {
-        "best" if name == "ingredients" else "paper"
-    }
+    settings = [resolve(cell.params) for cell in cells]
+    assert {each.recipe.name for each in settings} == {"best" if name in ("ingredients", "text") else "paper"}
+    plans = map(make_plans, settings)
     distinct = {json.dumps([part.model_dump(mode="json") for part in plan.values()]) for plan in plans}
     assert len(distinct) == len(cells) > 1
 
@@ -165,6 +165,20 @@ def test_a_grid_on_a_log_runs_an_uncommitted_part_and_pairs_only_equal_test_sets
     assert {"gru.py", "presets/model/mine.yaml", "hub.lock"} <= set(files) and "private.py" not in files
     metrics = json.loads(workspace.shell("git", "show", f"{ref}:metrics.json"))
     assert float(rows[0]["top_k.ndcg@10"]) == pytest.approx(metrics["top_k"]["test"]["ndcg@10"])
+
+    # A model of the user's own, which scores every item alike.
+    workspace.set(model="mine").override(dataset={"negatives": 3}).shell("once", "cases", "cases")
+    cases, items = (pl.read_parquet(workspace.root / f"cases/{name}.parquet") for name in ("test", "items"))
+    scores = cases.join(items, how="cross").select("case_id", "item_id", score=1)
+    scores.write_parquet(workspace.root / "flat.parquet")
+    assert "1 done" in workspace.shell("once", "ablate", "--scores", "flat.parquet", "--metric", "HR@5")
+    ours, own = results(workspace)
+    assert (own["own_model"], own["against"], own["compared_by"]) == (
+        "flat",
+        ours["experiment"],
+        "top_k.hr@5",
+    )
+    assert float(own["top_k.hr@5"]) == pytest.approx((5 / (70 - cases["exclude"].list.len())).mean())
 
 
 def test_one_cap_holds_for_the_whole_grid(workspace, server, monkeypatch):

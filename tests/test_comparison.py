@@ -1,52 +1,35 @@
 """A grid's tables, from real runs whose figures the tests then set."""
 
 import csv
-from copy import deepcopy
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
+import runs
+from once.errors import OnceError
 from once.experiments.comparison import compare
 from once.experiments.grids import make_grid
 from once.experiments.outputs import write_outputs
 from once.experiments.published import published_figures
-from once.experiments.runner import Result
 from once.experiments.tables import make_tables
-from once.report.render import render
 from once.workspace import paths
-
-
-def run(workspace):
-    """A function that gives the run's result under a cell's name, with another validation figure."""
-    workspace.override(recipe={"width": 8}).run(*workspace.stages)
-    summary = workspace.json("data/report/summary.json")
-    impressions = workspace.table("evaluate/impressions")
-
-    def result(cell, validation=0.5):
-        own = deepcopy(summary)
-        own["metrics"]["validation"]["auc"] = validation
-        if "top_k" not in own["metrics"]:
-            return Result(cell, "name", own, impressions, impressions, {})
-        ranks = workspace.table("evaluate/ranks")
-        test, validation = (ranks.filter(split=split) for split in ("test", "validation"))
-        return Result(cell, "name", own, impressions, test, {}, validation)
-
-    return result
 
 
 def grid(words, within=None, **params):
     return make_grid(words.split(), params, within=within, swaps={})
 
 
-def table(made, results, title):
-    (found,) = (part for part in make_tables(made, compare(made, results), []) if part.title == title)
+def table(made, results, title, metrics=()):
+    (found,) = (
+        part for part in make_tables(made, compare(made, results, metrics), []) if part.title == title
+    )
     return [dict(zip(found.header, row, strict=True)) for row in found.rows]
 
 
-def test_the_best_cell_is_chosen_on_validation_and_one_seed_gives_no_p_value(workspace, caplog):
+def test_the_best_cell_is_chosen_on_validation_and_one_seed_gives_no_p_value(tmp_path, caplog):
     caplog.set_level("INFO", "once")
-    result = run(workspace)
+    result = runs.impressions(tmp_path.parent).result
     made = grid("recipe.lr=1,2,3")
     results = [result(cell, figure) for cell, figure in zip(made.cells, (0.6, 0.7, 0.65), strict=True)]
     results[2] = replace(results[2], cases=results[2].cases.with_columns(auc=1.0))  # far the best on test
@@ -56,7 +39,7 @@ def test_the_best_cell_is_chosen_on_validation_and_one_seed_gives_no_p_value(wor
     assert ["best on validation" in row["Remark"] for row in rows] == [False, True, False]
     assert "p" not in rows[0] and "±" not in rows[2]["Δ AUC"]
 
-    folder = write_outputs(paths.Workspace(workspace.root), made, results, {}, "once ablate")
+    folder = write_outputs(paths.Workspace(tmp_path), made, results, {}, "once ablate")
     assert "Best on validation: 2 (AUC 70.00" in caplog.text
     records = csv.DictReader((folder / "results.csv").read_text().splitlines())
     assert [(row["validation_auc"], row["best"], row["difference_p"]) for row in records] == [
@@ -77,22 +60,8 @@ def test_the_best_cell_is_chosen_on_validation_and_one_seed_gives_no_p_value(wor
     assert [row["p"] for row in rows] == ["", "1.000", "", "", "1.000", "1.000"]
 
 
-def test_a_log_is_reported_and_compared_by_top_k(workspace):
-    result = run(workspace.with_own_tables().override(dataset={"negatives": 7}))
-    top_k = workspace.json("metrics.json")["top_k"]
-    page = (workspace.root / "data/report/index.html").read_text("utf-8")
-    top, drawn = page.split("<h2>Among 7 drawn negatives</h2>")
-    assert f"{100 * top_k['test']['ndcg@10']:.2f}" in top and "Transitions" in top and "EASE" in top
-    assert "AUC" not in top and "AUC" in drawn
-    assert "Validation nDCG@10 over the whole catalogue" in drawn
-
-    summary = workspace.json("data/report/summary.json")
-    summary["metrics"]["top_k"]["tied_cases"] = 5
-    summary["matches"] = False
-    page = render("run.html", run=summary, seconds={})
-    assert f"5 of the {top_k['test']['cases']} targets tie in time" in page
-    assert "Validation nDCG@10 among 7 drawn negatives" in page
-
+def test_a_log_is_compared_by_top_k(tmp_path):
+    result = runs.log(tmp_path.parent).result
     # The second cell ranked only a sample, on which it is the worse, though its mean is the higher.
     made = grid("model=naml,din")
     whole, sample = (result(cell, auc) for cell, auc in zip(made.cells, (0.6, 0.9), strict=True))
@@ -110,13 +79,79 @@ def test_a_log_is_reported_and_compared_by_top_k(workspace):
     results = [scored(whole, 0.5 * sampled), scored(sample, pl.lit(0.4), sampled)]
     sample.summary["metrics"]["top_k"]["test"]["cases"] = 9
     first, second = table(made, results, "Results over the whole catalogue")
-    assert float(first["Test nDCG@10"]) < float(second["Test nDCG@10"]) and second["Δ nDCG@10"] == "-10.00"
+    assert [row["Test nDCG@10"] for row in (first, second)] == ["3.75 ± 0.00", "40.00 ± 0.00"]
+    assert second["Δ nDCG@10"] == "-10.00 ± 0.00"
     assert "best on validation" in first["Remark"] and "a sample of 9 cases" in second["Remark"]
     assert table(made, results, "Among drawn negatives")[0]["Ranked"] == "among 7 drawn negatives"
+    assert table(made, results, "Test results")[-1]["model"] == "din (on 9 cases)"
 
 
-def test_the_papers_figures_stand_only_beside_the_papers_experiments(workspace):
-    result = run(workspace)
+def test_a_papers_table_has_the_best_in_bold_and_marks_what_is_significant(tmp_path):
+    made = grid("model=naml,nrms,a_b&c")
+    results = [runs.log(tmp_path.parent).result(cell) for cell in made.cells]
+    first = pl.col("user_id") == results[0].cases["user_id"][0]
+    for n, figure in enumerate([pl.lit(0.9), 0.9 + 0.1 * first, pl.lit(0.95)]):
+        results[n] = replace(results[n], cases=results[n].cases.with_columns(figure.alias("ndcg@10")))
+    folder = write_outputs(paths.Workspace(tmp_path), made, results, {}, "once ablate", metrics=["ndcg@10"])
+    latex = (folder / "tables.tex").read_text("utf-8").split("Test results")[1].split(r"\end{table}")[0]
+    assert latex.splitlines()[-6:] == [
+        r"\midrule",
+        r"naml & 90.00 \\",
+        r"nrms & 90.08 \\",
+        r"a\_b\&c & \textbf{95.00}\rlap{$^\dagger$} \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    assert latex.count("textbf") == 1 and "Transitions &" in latex and "differs from naml" in latex
+    assert "**95.00†**" in (folder / "tables.md").read_text("utf-8")
+    assert 'best">95.00<sup>†' in (folder / "index.html").read_text("utf-8")
+
+
+def test_a_log_is_tabulated_and_chosen_by_any_metric(tmp_path):
+    made = grid("model=naml,nrms")
+    run = runs.log(tmp_path.parent)
+
+    def ranked(cell, above, last):
+        ranks = run.result(cell).cases.select("seed", "case_id", "user_id", above=above, last=last)
+        return replace(run.result(cell), cases=ranks, validation_cases=ranks)
+
+    results = [ranked(made.cells[0], 1, 2), ranked(made.cells[1], 0, 4)]  # second; and tied with three
+    rows = table(made, results, "Test results", ["mrr@3", "hr@1", "precision@4", "ndcg@2"])
+    assert [list(row.values())[1:] for row in rows[-2:]] == [
+        ["50.00", "0.00", "25.00", "63.09"],
+        ["45.83†", "25.00†", "25.00", "40.77†"],
+    ]
+    assert [[row.best for row in compare(made, results, [metric])] for metric in ("mrr@3", "hr@1")] == [
+        [True, False],
+        [False, True],
+    ]
+    (ease,) = (row for row in table(made, results, "Test results", ["hr@20"]) if row["model"] == "EASE")
+    assert ease["HR@20"] == f"{100 * run.json('metrics.json')['top_k']['baselines']['ease']['recall@20']:.2f}"
+    with pytest.raises(OnceError, match="auc is not one of a log's"):
+        compare(made, results, ["auc"])
+
+
+def test_a_benchmark_is_known_by_its_statistics_and_its_protocol(tmp_path):
+    made = grid("seeds=0,1", source="anything")
+
+    def published(split="leave-one-out", repeats=False, cases=22_363, metrics=(), **counts):
+        result = runs.log(tmp_path.parent).result(made.cells[0])
+        result.summary.update(split=split, repeats=repeats)
+        statistics = result.summary["statistics"]
+        statistics.update({"users": 22_363, "items": 12_101, "positives": 198_502, "negatives": 0} | counts)
+        statistics["splits"]["test"]["impressions"] = cases
+        found = make_tables(made, compare(made, [result], metrics), [])[1]
+        return {name: figures for name, *figures in found.rows if name.endswith("]")}
+
+    assert published()["HSTU [1]"] == ["4.39", "7.88", "", ""] and "PCTM [2]" in published()
+    assert published(metrics=["hr@10"])["TIGER [1]"] == ["6.48"] and not published(metrics=["mrr@10"])
+    assert "BERT4Rec [1]" in published(cases=6040, users=6040, items=3416, positives=999_611)
+    assert not published(split="time") and not published(repeats=True) and not published(cases=5000)
+    assert not published(positives=198_501) and not published(items=12_100)
+
+
+def test_the_papers_figures_stand_only_beside_the_papers_experiments(tmp_path):
+    result = runs.impressions(tmp_path.parent).result
 
     def beside(words, overrides=None, items=65_238):
         overrides = {"dataset": {"protocol": "paper"}} | (overrides or {})
@@ -128,7 +163,7 @@ def test_the_papers_figures_stand_only_beside_the_papers_experiments(workspace):
         found = tables.get("Beside the paper")
         return [row[len(made.axes) + 1 :][:3] for row in found.rows] if found else []
 
-    metrics = workspace.json("metrics.json")
+    metrics = runs.impressions(tmp_path.parent).json("metrics.json")
     new, warm = (f"{100 * metrics[group]['auc']:.2f}" for group in ("new_users", "warm_users"))
     assert beside("table5 model=nrms method=cg") == [["new", new, "59.88"], ["warm", warm, "63.61"]]
     assert [row[2] for row in beside("table4 encoder=bert-base")] == ["65.10", "62.94"]

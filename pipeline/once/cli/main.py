@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from once.cli import ablate, estimate, export, init, recommend, similar, tune, upgrade
+from once.cli import ablate, cases, estimate, export, init, recommend, similar, tune, upgrade
 from once.runtime.console import console
 
 COMMANDS = {
@@ -12,6 +12,7 @@ COMMANDS = {
     "upgrade": upgrade,
     "estimate": estimate,
     "ablate": ablate,
+    "cases": cases,
     "tune": tune,
     "recommend": recommend,
     "similar": similar,

@@ -6,13 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from once.config.params import read_params, resolve
+from once.data.ingested import Ingested
 from once.errors import OnceError
 from once.experiments.costs import CostEstimate
 from once.experiments.grids import Cell, make_grid
+from once.experiments.metrics import metric_labels
 from once.experiments.outputs import write_outputs
+from once.experiments.own_scores import measure_scores
 from once.experiments.runner import ExperimentRunner, Result, open_runner
 from once.genre.estimate import require_cap
-from once.report.evaluations import main_evaluation
+from once.report.evaluations import is_log, main_evaluation
 from once.workspace.paths import Workspace
 from once.workspace.repository import require_workspace
 
@@ -25,13 +28,16 @@ def ablate(
     *,
     within: str | None = None,
     swaps: Mapping[str, str] | None = None,
+    metrics: Sequence[str] = (),
+    scores: Mapping[str, Path] | None = None,
     dry_run: bool = False,
     command: str = "once ablate",
 ) -> Path | None:
     """Run the grid that `words` describe, and return the folder of its tables. A dry run only prices it.
 
-    A failed cell does not stop the others: the error is raised at the end. `command` is quoted in the report,
-    and in the advice on raising the cap.
+    `metrics` are the tables' columns, of which the first chooses the best cell. `scores` names files of the
+    user's own models' scores for the first cell's test cases. A failed cell does not stop the others: the
+    error is raised at the end. `command` is quoted in the report, and in the advice on raising the cap.
     """
     require_workspace()
     grid = make_grid(words, read_params(workspace.params), within=within, swaps=swaps or {})
@@ -43,14 +49,21 @@ def ablate(
         logger.warning("%s failed: %s", cell.label, error)
 
     with open_runner(workspace) as runner:
+        own = [
+            measure_scores(name, path, Ingested(runner.ingest(grid.cells[0])), metrics)
+            for name, path in (scores or {}).items()
+        ]
         estimate = CostEstimate(workspace)
         waiting = []
         for cell in grid.cells:
             try:
                 if result := runner.finished(cell):
+                    metric_labels(metrics, log=is_log(result.summary))
                     results[cell.label] = result
                 else:
-                    estimate.add(resolve(cell.params, workspace.root), runner.ingest(cell))
+                    tables = runner.ingest(cell)
+                    metric_labels(metrics, log=Ingested(tables).is_log)
+                    estimate.add(resolve(cell.params, workspace.root), tables)
                     waiting.append(cell)
             except OnceError as error:
                 fail(cell, error)
@@ -69,7 +82,7 @@ def ablate(
     folder = None
     if results and not dry_run:
         done = [results[cell.label] for cell in grid.cells if cell.label in results]
-        folder = write_outputs(workspace, grid, done, failed, command)
+        folder = write_outputs(workspace, grid, done, failed, command, metrics=metrics, own=own)
     if failed:
         raise OnceError(
             f"{len(failed)} of {len(grid.cells)} cells failed. The same command tries those again."

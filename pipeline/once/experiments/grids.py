@@ -80,14 +80,14 @@ def make_grid(
     if name:
         preset = GridPreset(**read_params(PRESETS / "grids" / f"{name}.yaml"))
     else:
-        preset = GridPreset(title=" ".join(words), paper=False)
+        preset = GridPreset(title=" ".join(words) or "params.yaml", paper=False)
     given = assignments([word for word in words if "=" in word], preset.axes)
     _refuse_relabelling(preset.axes, given)
     fixed = {key: values[0] for key, values in given.items() if len(values) == 1 and key not in preset.axes}
     varied = {
         key: _axis(key, values, preset.axes.get(key, {})) for key, values in given.items() if key not in fixed
     }
-    axes = preset.axes | varied or {"settings": {" ".join(words): {}}}
+    axes = preset.axes | varied or {"settings": {preset.title: {}}}
     if within and within not in axes:
         raise OnceError(f"--within {within} is not one of the grid's axes: {', '.join(axes)}.")
 

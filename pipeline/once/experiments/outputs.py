@@ -8,10 +8,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from once.experiments.comparison import compare
+from once.experiments.comparison import compare, compare_own
 from once.experiments.grids import Grid
+from once.experiments.own_scores import OwnScores
+from once.experiments.records import records
 from once.experiments.runner import Result
-from once.experiments.tables import Table, best_cells, make_tables, records
+from once.experiments.tables import make_tables
+from once.experiments.tables.base import Table
+from once.experiments.tables.results import best_cells
 from once.report.evaluations import stopping_curve
 from once.report.render import render
 from once.runtime import text_tables
@@ -25,16 +29,24 @@ Curves = dict[str, dict[str, float]]  # by cell, then by epoch
 
 
 def write_outputs(
-    workspace: Workspace, grid: Grid, results: Sequence[Result], failed: Mapping[str, str], command: str
+    workspace: Workspace,
+    grid: Grid,
+    results: Sequence[Result],
+    failed: Mapping[str, str],
+    command: str,
+    *,
+    metrics: Sequence[str] = (),
+    own: Sequence[OwnScores] = (),
 ) -> Path:
     """Log the tables, write them and the report to a folder under data/ablate, and return that folder."""
-    folder = workspace.folder("ablate") / _folder_name(grid)
-    rows = compare(grid, results)
-    tables = make_tables(grid, rows, list(failed))
+    folder = workspace.folder("ablate") / _folder_name(grid, [*metrics, *(model.name for model in own)])
+    rows = compare(grid, results, metrics)
+    theirs = compare_own(rows, own)
+    tables = make_tables(grid, rows, list(failed), theirs)
     best = best_cells(rows)
     write_text(folder / "tables.md", "\n".join(map(_markdown, tables)))
-    write_text(folder / "tables.tex", "\n".join(map(_latex, tables)))
-    write_text(folder / "results.csv", _csv(records(grid, rows)))
+    write_text(folder / "tables.tex", "\n".join(["% Needs \\usepackage{booktabs}.", *map(_latex, tables)]))
+    write_text(folder / "results.csv", _csv(records(grid, rows, theirs)))
     page = render(
         "grid.html",
         title=grid.title,
@@ -54,9 +66,9 @@ def write_outputs(
     return folder
 
 
-def _folder_name(grid: Grid) -> str:
+def _folder_name(grid: Grid, options: Sequence[str]) -> str:
     keys = grid.name or re.sub(r"\W", "_", "-".join(grid.cells[0].labels))[:60]
-    return f"{keys}-{digest([cell.params for cell in grid.cells], grid.within)[:6]}"
+    return f"{keys}-{digest([cell.params for cell in grid.cells], grid.within, *options)[:6]}"
 
 
 def _markdown(table: Table) -> str:
@@ -65,7 +77,10 @@ def _markdown(table: Table) -> str:
 
 
 def _latex(table: Table) -> str:
-    return f"% {table.title}. {' '.join(table.note.split())}\n{text_tables.latex(table.header, table.rows)}\n"
+    caption = text_tables.in_latex(f"{table.title}. {table.note}")
+    body = text_tables.latex(table.header, table.rows, table.rules)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", body, r"\end{table}"]
+    return "\n".join(lines) + "\n"
 
 
 def _csv(rows: Sequence[Mapping[str, str | float | None]]) -> str:

@@ -44,6 +44,12 @@ class Result:
     cases: pl.DataFrame  # what cells are compared on: the same, or for a log each test case's top-k metrics
     seconds: dict[str, float | None]  # by stage
     validation_cases: pl.DataFrame | None = None  # for a log, each validation case's top-k metrics
+    baseline_ranks: pl.DataFrame | None = None  # for a log, each baseline's `Ranks` in every test case
+
+    @property
+    def usd(self) -> float:
+        """What the cell's replies first cost."""
+        return sum(audit["usd"] for audit in self.summary["audits"].values())
 
 
 class ExperimentRunner:
@@ -114,7 +120,8 @@ class ExperimentRunner:
             return Result(cell, name, summary, impressions, impressions, seconds)
         ranks = pl.read_parquet(self._open(lock, "evaluate", "ranks.parquet"))
         test, validation = (ranks.filter(split=split) for split in ("test", "validation"))
-        return Result(cell, name, summary, impressions, test, seconds, validation)
+        baselines = pl.read_parquet(self._open(lock, "baselines", "ranks.parquet"))
+        return Result(cell, name, summary, impressions, test, seconds, validation, baselines)
 
     def _open(self, lock: bytes, stage: str, name: str) -> io.BytesIO:
         """A file of a stage's folder, as this dvc.lock records it."""

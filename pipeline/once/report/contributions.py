@@ -15,28 +15,30 @@ from torch.nn.functional import normalize
 from once.arrays.ragged import Array, Ragged
 from once.data.examples import Cases
 from once.evaluation.intervals import paired_difference
-from once.models.evidence.base import Directions
+from once.models.evidence.base import Directions, Table
 from once.models.index import ItemIndex
 from once.report.evaluated import EvaluatedModel
-from once.report.outcomes import Figures
+from once.report.outcomes import Figures, Outcomes
 
 # As many cases as these pairs of a case and an item allow, within these bounds.
 PAIRS = 100_000_000
-CASES = (500, 3000)
+CASES = (500, 2000)
 
 
-def contributions(model: EvaluatedModel, test: Cases) -> dict[str, Figures]:
+def contributions(model: EvaluatedModel, test: Cases, outcomes: Outcomes) -> dict[str, Figures]:
     """By part: the metric with it and without it, on a sample of the cases that the part bears on."""
     most = int(np.clip(PAIRS // len(model.data.items), *CASES)) if model.ranks_catalogue else CASES[1]
-    sample = test.take(test.sample(most))
-    on_sample = model.metric(sample)
-    parts = {name: _figures(sample, on_sample, lesser.metric(sample)) for name, lesser in _lesser(model)}
+
+    def gain(lesser: EvaluatedModel, cases: Cases, bearing: Array) -> Figures:
+        rows = np.flatnonzero(bearing)
+        rows = rows[test.take(rows).sample(most)]
+        whole = outcomes.seeds[0, rows] if model.ranks_catalogue else model.metric(test.take(rows))
+        return _figures(test.take(rows), whole, lesser.metric(cases.take(rows)))
+
+    parts = {name: gain(lesser, test, np.ones(len(test), bool)) for name, lesser in _lesser(model)}
     for name, informed, plain in _without_augmentations(test):
         if informed.any():
-            rows = np.flatnonzero(informed)
-            rows = rows[test.take(rows).sample(most)]
-            cases = test.take(rows)
-            parts[name] = _figures(cases, model.metric(cases), model.metric(plain.take(rows)))
+            parts[name] = gain(model, plain, informed)
     return {name: figures for name, figures in parts.items() if figures}
 
 
@@ -55,7 +57,7 @@ def _without_text(model: EvaluatedModel, table: Tensor) -> EvaluatedModel:
     items = replace(model.items, table=table)
     if model.reranker is None:
         return replace(model, items=items)
-    directions = Directions(torch.zeros_like(table), normalize(table))
+    directions = Directions(Table(torch.zeros_like(table)), Table(normalize(table)))
     reranker = replace(model.reranker, index=ItemIndex(model.recommender, items), directions=directions)
     return replace(model, items=items, reranker=reranker)
 

@@ -57,8 +57,8 @@ def _of_the_signal(summary: Summary) -> Iterator[str]:
         )
     else:
         yield (
-            f"{BASELINES[strongest_baseline(summary['metrics'])]} reaches {percent(figures['baseline'])}, so "
-            "the data has a signal that training missed. "
+            f"{BASELINES[strongest_baseline(summary['metrics'])]} reaches {percent(figures['baseline'])}%, "
+            "so the data has a signal that training missed. "
             + (
                 "Try another learning rate: `once ablate recipe.lr=1e-4,1e-3,1e-2`."
                 if summary["settings"]["recipe"]["name"] == "best"
@@ -66,10 +66,11 @@ def _of_the_signal(summary: Summary) -> Iterator[str]:
             )
         )
     validation = evaluation.validation[evaluation.key]
-    if _is_low(summary, figures["model"]) and validation > figures["model"] + 3 * (figures["model_margin"] or 0):
+    far_above = figures["model"] + 3 * (figures["model_margin"] or 0)
+    if _is_low(summary, figures["model"]) and validation > far_above:
         yield (
-            f"On validation data it reaches {percent(validation)}, so the test split may have other users or "
-            "items. Compare the splits' dates and sizes."
+            f"On validation data it reaches {percent(validation)}%, so the test split may have other users "
+            "or items. Compare the splits' dates and sizes."
         )
 
 
@@ -77,9 +78,10 @@ def _of_the_data(summary: Summary) -> Iterator[str]:
     statistics = summary["statistics"]
     positives = statistics["splits"]["train"]["positives"]
     if positives < max(FEW_POSITIVES, statistics["items"]):
-        yield f"Training has only {positives:,} positives for {statistics['items']:,} items. Give it more rows."
+        yield f"Training has only {positives:,} positives for {statistics['items']:,} items. Add rows."
     first = summary["by_history"][0]
-    if first["band"] == "0" and (share := first["accuracy"]["cases"] / summary["against_baseline"]["cases"]) > MOST:
+    share = first["accuracy"]["cases"] / summary["against_baseline"]["cases"]
+    if first["band"] == "0" and share > MOST:
         yield f"{share:.0%} of the test cases have no history to go by. Give it a longer period."
     first = summary["by_popularity"][0]
     if first["band"] == "0" and first["targets"] > MOST:

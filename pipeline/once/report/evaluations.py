@@ -33,6 +33,9 @@ BASELINES = {
     "ease": "EASE",
     "transitions": "Transitions",
 }
+MODELS = {"sasrec": "SASRec", "fastformer": "Fastformer", "plmnr": "PLM-NR"} | {
+    name: name.upper() for name in ("naml", "nrms", "miner", "lstur", "bst", "dcn", "pnn", "din")
+}
 Figures = Mapping[str, Any]  # by metric, with the number of cases
 
 
@@ -108,6 +111,11 @@ class Evaluation:
 
 def is_log(summary: Mapping[str, Any]) -> bool:
     return "top_k" in summary["metrics"]
+
+
+def model_name(summary: Mapping[str, Any]) -> str:
+    name: str = summary["settings"]["model"]["name"]
+    return MODELS.get(name, name)
 
 
 def strongest_baseline(metrics: Mapping[str, Any]) -> str:

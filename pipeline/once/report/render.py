@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from once.report import evaluations
 from once.report.charts import line_chart
 from once.report.verdict import verdict
-from once.runtime.text_tables import numeric_columns
+from once.runtime.text_tables import MARKS, Bold, numeric_columns
 
 TASKS = {
     "summarize": "Summarizer (CS)",
@@ -34,10 +34,12 @@ def render(page: str, **values: object) -> str:
         "shown": _shown,
         "parsed": json.loads,
     }
+    pages.tests["bold"] = lambda cell: isinstance(cell, Bold)
     pages.globals |= {
         "verdict": verdict,
         "line_chart": line_chart,
         "numeric_columns": numeric_columns,
+        "model_name": evaluations.model_name,
         "is_log": evaluations.is_log,
         "is_sampled": evaluations.is_sampled,
         "stopping_curve": evaluations.stopping_curve,
@@ -45,6 +47,7 @@ def render(page: str, **values: object) -> str:
         "short_list_evaluation": evaluations.short_list_evaluation,
         "BASELINES": evaluations.BASELINES,
         "TASKS": TASKS,
+        "MARKS": MARKS,
     }
     return pages.get_template(page).render(**values)
 

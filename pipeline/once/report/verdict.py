@@ -42,8 +42,8 @@ def verdict(summary: Summary) -> Verdict:
     else:
         answer, headline = "unsure", "Not yet. It is not clearly better than a simple baseline."
     evidence = (
-        f"Its test {main_evaluation(summary).label} is {percent(figures['model'])}, against "
-        f"{percent(figures['baseline'])} for the best baseline, {baseline}: {_gain(figures)}."
+        f"Its test {main_evaluation(summary).label} is {percent(figures['model'])}%, against "
+        f"{percent(figures['baseline'])}% for the best baseline, {baseline}: {_gain(figures)}."
     )
     if near_chance:
         return Verdict(answer, headline, baseline, evidence, [], likely_causes(summary))
@@ -68,7 +68,9 @@ def _cautions(summary: Summary, baseline: str) -> Iterator[str]:
         )
     untied = summary["untied"]
     if is_log(summary) and (tied := 1 - (untied["cases"] if untied else 0) / whole["cases"]) >= MANY_TIES:
-        rest = f" On the others the model scores {percent(untied['model'])}: {_gain(untied)}." if untied else ""
+        rest = (
+            f" On the others the model scores {percent(untied['model'])}%: {_gain(untied)}." if untied else ""
+        )
         yield (
             f"{tied:.0%} of the targets tie in time with the event before them, so only the file's order "
             f"makes them later.{rest}"

@@ -42,7 +42,6 @@ def report(workspace: Workspace) -> None:
     manifest = trained.read_manifest(workspace)
     model = _evaluated_model(workspace, manifest)
     evaluated = read_json(workspace.data / "evaluate/manifest.json")
-    audits = {task: read_json(workspace.folder(task) / "audit.json") for task in TASKS}
     planned = workspace.read_plan("report", ReportPlan).settings
     settings = {name: section for name, section in planned.items() if name not in ("learners", "refusals")}
     summary = {
@@ -58,7 +57,7 @@ def report(workspace: Workspace) -> None:
             name: {f"seed {seed}": _curve(workspace, name, seed) for seed in manifest.seeds}
             for name in CURVES
         },
-        "audits": {task: audit for task, audit in audits.items() if audit["rows"]},
+        "audits": _audits(workspace),
         **_analyse(workspace, model, evaluated["metrics"]),
     }
     with workspace.output("report") as folder:
@@ -67,6 +66,16 @@ def report(workspace: Workspace) -> None:
     answer = verdict(summary)
     logger.info("Should you ship it? %s %s", answer.headline, answer.evidence)
     logger.info("The report is %s.", workspace.data / "report/index.html")
+
+
+def _audits(workspace: Workspace) -> dict[str, Any]:
+    """That of each task that ran. A stage's audit holds those of the workspace's own tasks under `added`."""
+    audits: dict[str, Any] = {}
+    for stage in TASKS:
+        audit = read_json(workspace.folder(stage) / "audit.json")
+        added = audit.pop("added", {})
+        audits |= {stage: audit, **added}
+    return {task: audit for task, audit in audits.items() if audit["rows"]}
 
 
 def _evaluated_model(workspace: Workspace, manifest: TrainManifest) -> EvaluatedModel:
@@ -102,7 +111,7 @@ def _analyse(workspace: Workspace, model: EvaluatedModel, metrics: Mapping[str, 
         "untied": outcomes.figures(~outcomes.cases.tied[outcomes.rows]),
         "by_popularity": by_popularity(outcomes, exposure, popularity, candidates),
         "by_history": by_history(outcomes, exposure, popularity),
-        "contributions": {"top_k": model.ranks_catalogue, "parts": contributions(model, test)},
+        "contributions": {"top_k": model.ranks_catalogue, "parts": contributions(model, test, outcomes)},
         "catalogue": survey(model, lists, len(catalogue)),
         "examples": examples(model, outcomes.cases, ranks),
     }
@@ -110,7 +119,9 @@ def _analyse(workspace: Workspace, model: EvaluatedModel, metrics: Mapping[str, 
 
 def _log_outcomes(workspace: Workspace, test: Cases, baseline: str) -> tuple[Outcomes, Array]:
     """The outcomes of the cases that were ranked, and the first seed's ranks."""
-    seeds = _by_seed(pq.read_table(workspace.data / "evaluate/ranks.parquet", filters=[("split", "=", "test")]))
+    seeds = _by_seed(
+        pq.read_table(workspace.data / "evaluate/ranks.parquet", filters=[("split", "=", "test")])
+    )
     rows = pc.index_in(seeds[0]["case_id"], test.ids).to_numpy()
     theirs = pq.read_table(workspace.data / "baselines/ranks.parquet", columns=[baseline])[0]
     ranks = Ranks(*(part.to_numpy() for part in theirs.flatten())).take(rows)
@@ -120,7 +131,9 @@ def _log_outcomes(workspace: Workspace, test: Cases, baseline: str) -> tuple[Out
 
 def _impression_outcomes(workspace: Workspace, test: Cases, baseline: str) -> tuple[Outcomes, Exposure]:
     """The outcomes, and what the first seed puts first."""
-    seeds = _by_seed(pq.read_table(workspace.data / "evaluate/predictions.parquet", columns=["seed", "score"]))
+    seeds = _by_seed(
+        pq.read_table(workspace.data / "evaluate/predictions.parquet", columns=["seed", "score"])
+    )
     ours = [seed["score"].to_numpy() for seed in seeds]
     theirs = pq.read_table(workspace.data / "baselines/scores.parquet", columns=[baseline])[0].to_numpy()
     return Outcomes.of_impressions(test, ours, theirs), Exposure.of_first_places(test, ours[0])
