@@ -13,6 +13,7 @@ import torch
 
 import tiny
 from once.arrays.ragged import Ragged
+from once.cli.main import main
 from once.dire.architecture import Architecture
 from once.dire.backbone import Backbone
 from once.dire.caching import write_cache
@@ -23,7 +24,7 @@ from once.dire.trie import Trie, added_nodes
 from once.dire.version import STATES_VERSION
 from once.errors import OnceError
 from once.runtime.device import Compute
-from once.storage.home import home
+from once.storage.home import exclusive, home
 from workspace import on_a_new_machine
 
 CPU = Compute(torch.device("cpu"), torch.float32)
@@ -158,16 +159,32 @@ def test_shards_are_pruned_once_nothing_links_to_them_or_has_needed_them(llama, 
     linked, needed, _ = (next(folder.glob("shard-*")).name.split("-")[2] for folder in folders)
     shutil.rmtree(folders[1])
     shutil.rmtree(folders[2])
-    prune(store.parent)
+    prune(store)
     assert len(list(store.iterdir())) == 6
 
     long_ago = time.time() - KEEP_UNUSED.total_seconds() - 60
     for path in store.iterdir():
         os.utime(path, (long_ago, long_ago))
     shutil.rmtree(cache(backbone, [(1, 1)], tmp_path / "again", store))
-    prune(store.parent)
+    prune(store)
     assert {path.name for path in store.glob("*.npy")} == {linked, needed}
     assert len(list(store.iterdir())) == 4
+
+
+def test_once_prune_deletes_what_no_cache_uses_unless_a_run_is_under_way(llama, tmp_path, capsys):
+    backbone = Backbone(llama, CPU)
+    store = home("states") / "one"
+    used, unused = (cache(backbone, [(n, 1)], tmp_path / str(n), store) for n in range(2))
+    shutil.rmtree(unused)
+    main(["prune", "--dry-run"])
+    main(["prune", "--days", "1"])
+    with exclusive(store.name):
+        main(["prune"])
+    assert len(list(store.glob("*.npy"))) == 2
+    main(["prune"])
+    (kept,) = store.glob("*.npy")
+    assert kept.samefile(next(used.glob("shard-*")))
+    assert "Would delete" in capsys.readouterr().out
 
 
 @pytest.mark.skipif(os.name == "nt", reason="counts file descriptors")

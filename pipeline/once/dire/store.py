@@ -5,7 +5,6 @@ import io
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import compress
@@ -134,12 +133,14 @@ class ShardStore:
                     yield shard
 
 
-def prune(stores: Path) -> None:
-    """Delete from every store the shards that no cache links to, and that no run has needed of late."""
-    oldest = time.time() - KEEP_UNUSED.total_seconds()
-    for shard in stores.glob("*/*.npy"):
-        files = [shard, *shard.parent.glob(f"{shard.stem}-*.parquet")]
-        with suppress(FileNotFoundError):  # another run is pruning too
-            if shard.stat().st_nlink == 1 and all(file.stat().st_mtime < oldest for file in files):
-                for file in files:
-                    file.unlink()
+def prune(store: Path, keep: timedelta = KEEP_UNUSED, *, dry_run: bool = False) -> int:
+    """Delete the shards that no cache links to and no run has needed within `keep`. Return their bytes."""
+    oldest = time.time() - keep.total_seconds()
+    deleted = 0
+    for shard in store.glob("*.npy"):
+        files = [shard, *store.glob(f"{shard.stem}-*.parquet")]
+        if shard.stat().st_nlink == 1 and all(file.stat().st_mtime <= oldest for file in files):
+            deleted += shard.stat().st_size
+            for file in () if dry_run else files:
+                file.unlink()
+    return deleted

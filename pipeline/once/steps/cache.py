@@ -6,10 +6,9 @@ from contextlib import ExitStack
 import pyarrow.parquet as pq
 
 from once.config.plans import CachePlan
-from once.dire.store import prune
 from once.runtime.environment import is_first_rank
 from once.steps.encoder_files import encoder_folder
-from once.steps.kept_states import cache_key, store_folder, tokens_file
+from once.steps.kept_states import cache_key, prune_states, store_folder, tokens_file
 from once.storage.home import exclusive
 from once.workspace.paths import Workspace
 
@@ -40,8 +39,8 @@ def cache_states(workspace: Workspace, stage: str = "cache") -> None:
     with ExitStack() as stack:
         folder = workspace.folder(stage)
         if is_first_rank():
+            stack.callback(prune_states)
             stack.enter_context(exclusive(store.name))
-            stack.callback(prune, store.parent)
             folder = stack.enter_context(workspace.output(stage))
         stored = None
         if plan.pooled:

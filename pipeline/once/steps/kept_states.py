@@ -1,11 +1,17 @@
 """ONCE_HOME/states: the hidden states that outlive `data/cache`, which DVC deletes before each run."""
 
 import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from once.config.plans import CachePlan
 from once.dire.version import STATES_VERSION
+from once.errors import OnceError
 from once.storage.disk import read_json
 from once.storage.hashing import digest, file_digest
 from once.storage.home import home
@@ -45,6 +51,33 @@ def keep_states(workspace: Workspace) -> None:
         manifest = workspace.folder(stage) / "manifest.json"
         if revision and manifest.exists() and tokens_file(workspace, stage).exists():
             _keep(workspace, stage, revision)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """The bytes of hidden states that pruning deleted, and left."""
+
+    deleted: int
+    kept: int
+
+
+def prune_states(days: float | None = None, *, dry_run: bool = False) -> Pruned:
+    """Delete the shards that no cache links to, and no run has needed for `days`, or by default of late.
+
+    A store that a run is filling is left alone, since that run links to its shards only at its end.
+    """
+    from once.dire.store import KEEP_UNUSED, prune  # loads NumPy and Arrow, which `plan` seldom needs
+
+    if days is not None and not 0 <= days <= timedelta.max.days:
+        raise OnceError(f"--days is {days}, but must be a number of days from 0 up.")
+    keep = KEEP_UNUSED if days is None else timedelta(days=days)
+    deleted = 0
+    total = 0
+    for store in home("states").iterdir():
+        with suppress(Timeout), FileLock(home("locks") / store.name, timeout=0):
+            total += sum(shard.stat().st_size for shard in store.glob("*.npy"))
+            deleted += prune(store, keep, dry_run=dry_run)
+    return Pruned(deleted, total - deleted)
 
 
 def _keep(workspace: Workspace, stage: str, revision: str) -> None:
