@@ -24,7 +24,7 @@ def frozen_model(
     backbone: type[Backbone] = Backbone,
 ) -> FrozenModel:
     """What gives the states that `plan` caches. A pooled one starts from the tokens' `stored` states."""
-    if _has_own_pooling(folder, plan):
+    if as_it_applies(plan, folder).pooling == "own":
         return SentenceModel(folder, compute, stored)
     dtype = DTYPES[plan.dtype]
     model = (
@@ -41,10 +41,12 @@ def resident_model(folder: Path, plan: CachePlan, compute: Compute) -> FrozenMod
     While transformers loads a whole model, it makes that model's dtype the default of every thread. So such
     a model takes the dtype that is the default already.
     """
-    if _has_own_pooling(folder, plan) or why_not_split(folder):
+    if as_it_applies(plan, folder).pooling == "own" or why_not_split(folder):
         compute = replace(compute, dtype=torch.get_default_dtype())
     return frozen_model(folder, plan, compute, backbone=ResidentBackbone)
 
 
-def _has_own_pooling(folder: Path, plan: CachePlan) -> bool:
-    return plan.pooling == "own" and (folder / hub.MODULES).is_file()
+def as_it_applies(plan: CachePlan, folder: Path) -> CachePlan:
+    """The plan, with the pooling that this model has."""
+    lacks_own = plan.pooling == "own" and not (folder / hub.MODULES).is_file()
+    return plan.model_copy(update={"pooling": "mean"}) if lacks_own else plan

@@ -29,11 +29,12 @@ def cache_states(workspace: Workspace, stage: str = "cache") -> None:
     from once.dire.caching import fill_cache
     from once.dire.frozen_models import sequences_of
     from once.dire.stored_states import StoredStates
-    from once.encoders.frozen import frozen_model
+    from once.encoders.frozen import as_it_applies, frozen_model
     from once.runtime.device import Compute
 
     compute = Compute.choose(exact=plan.exact)
     source = encoder_folder(workspace, plan.revision)
+    plan = as_it_applies(plan, source)
     table = pq.read_table(tokens)
     store = store_folder(plan, compute.dtype_name)
     with ExitStack() as stack:
