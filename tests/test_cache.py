@@ -12,9 +12,10 @@ import pytest
 import torch
 
 import tiny
+import tiny_encoders
 from once.arrays.ragged import Ragged
 from once.cli.main import main
-from once.dire.architecture import Architecture
+from once.dire.architecture import FAMILIES, Architecture
 from once.dire.backbone import Backbone
 from once.dire.caching import write_cache
 from once.dire.frozen import FrozenLayers
@@ -37,6 +38,11 @@ GOLDEN = {
         "qwen2": [-4.7208, -13.7899, 2.3159],
         "qwen3": [-4.7208, -4.7806, 14.9979],
         "bert": [-12.5219, -16.948, -2.8532],
+        "gpt2": [7.6833, 4.9354, 0.3619],
+        "roberta": [-12.5362, -11.8522, 11.8264],
+        "xlm-roberta": [-12.5362, -11.8522, 11.8264],
+        "mpnet": [-15.4086, -19.3143, -20.6683],
+        "distilbert": [-16.0693, -13.6137, -20.5499],
     }
 }
 
@@ -85,8 +91,10 @@ def golden_numbers(folder, model_type):
     return numbers
 
 
-@pytest.mark.parametrize("model_type", ["llama", "mistral", "qwen2", "qwen3", "bert"])
-def test_the_cached_numbers_are_those_of_this_version(tmp_path, model_type):
+@pytest.mark.parametrize("model_type", FAMILIES)
+def test_the_cached_numbers_are_those_of_this_version(tmp_path, monkeypatch, model_type):
+    if model_type in tiny_encoders.SHAPES.keys() - {"bert"}:
+        monkeypatch.setattr(tiny, "save_model", tiny_encoders.save_model)
     assert golden_numbers(tmp_path, model_type) == pytest.approx(GOLDEN[STATES_VERSION][model_type], abs=2e-3)
 
 

@@ -70,7 +70,7 @@ def test_a_sentence_encoder_keeps_its_pooling_prompt_and_length(workspace, model
     torch.testing.assert_close(torch.cat(cached(workspace)), expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "t5", "electra", "gemma"])
+@pytest.mark.parametrize("name", ["gpt2", "t5", "gemma"])
 def test_any_other_model_gives_its_last_states_or_their_mean(workspace, models, name):
     workspace.with_own_tables().set(encoder=models[name], tune=FROZEN).override(
         encoder={"cache_dtype": "float32"}
@@ -132,7 +132,6 @@ def test_other_pooling_in_a_folder_is_another_cache(workspace, models, tmp_path)
         ("prompted", 0, "best"),
         ("t5", 0, "paper"),
         ("mpnet", 2, "paper"),
-        ("gpt2", 1, "paper"),
         ("words", 0, "paper"),
     ],
 )

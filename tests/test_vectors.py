@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import torch
 
+import once
 from once.data.files.vectors import read_vectors
 from once.errors import OnceError, RequestError
 from once.serving.export import read_export, write_export
@@ -104,6 +105,10 @@ def test_a_model_learns_from_the_vectors_and_takes_new_ones(workspace, tmp_path)
 
     write_export(read_bundle(workspace.paths), tmp_path / "export")
     bundle = read_export(tmp_path / "export")
+    model = once.load(tmp_path / "export")
+    assert {int(each.item_id) % 10 for each in model.similar({"vector": vectors[3].tolist()}, k=5)} == {3}
+    with pytest.raises(RequestError, match="needs a `vector`"):
+        model.recommend(history=["A title that the catalogue lacks"])
     encoder = ItemEncoder(bundle)
     encoder.warm_up()
     rows = [bundle.items["item_id"].to_pylist().index(name) for name in ("3", "4")]
