@@ -11,9 +11,11 @@ import polars as pl
 
 from once.config.llm import Asked, TaskPlan
 from once.config.task_files import OWN_FIELDS
+from once.genre.asking import Asker
 from once.genre.journal.database import Journal
 from once.genre.payloads import payload, reply_key
-from once.genre.tasks.jobs import Job, make_job, own_columns
+from once.genre.tasks.earlier import job_with_earlier_snapshots
+from once.genre.tasks.jobs import Job, own_columns
 
 logger = logging.getLogger(__name__)
 
@@ -30,16 +32,19 @@ def kept_job(
     profiles: pl.DataFrame | None,
 ) -> Job:
     """The planned job, or the same job in other words if the journal has more replies to that."""
+    asker = Asker(llm, journal, plan.attempts)
 
     def answered(wording: TaskPlan) -> float:
-        questions = make_job(wording, items, users, profiles, about=TRIED_ROWS).questions
+        questions = job_with_earlier_snapshots(
+            wording, asker, items, users, profiles, about=TRIED_ROWS
+        ).questions
         keys = {reply_key(llm, payload(llm, each), sample=each.sample, attempt=0) for each in questions}
         share = len(journal.get(keys)) / max(len(keys), 1)
         return share if share >= LEAST_SHARE or wording is plan else 0.0
 
     others = list(_other_wordings(plan, items))
     kept = max([plan, *others], key=answered) if others else plan
-    return make_job(kept, items, users, profiles)
+    return job_with_earlier_snapshots(kept, asker, items, users, profiles)
 
 
 def explain_wording(planned: TaskPlan, kept: TaskPlan) -> None:
