@@ -20,7 +20,7 @@ def test_augmentation_reruns_only_what_it_affects(workspace, server, llama):
     assert workspace.dvc("repro") == set(workspace.stages) - {"plan"}
     assert workspace.dvc("repro") == set()
     assert workspace.override(recipe={"lr": 1e-2}).dvc("repro") == {"train", "evaluate", "report"}
-    assert workspace.set(augment="up").dvc("repro") & MODEL == {"train", "evaluate"}
+    assert workspace.set(augment="up").dvc("repro") & MODEL == {"cache_synthetic", "train", "evaluate"}
     assert workspace.set(augment="cg").dvc("repro") & MODEL == {"cache_synthetic", "train", "evaluate"}
 
     plain = states(workspace)

@@ -42,7 +42,8 @@ def test_it_keeps_the_shipped_contract(llama, model, recipe):
 @pytest.mark.parametrize("model", MODELS)
 def test_it_scores_any_user_and_item(workspace, server, llama, monkeypatch, model, recipe):
     """With every augmentation, users with no history, and users and items that training never saw."""
-    prepare(workspace, model, llama, augment="all+up+cg", recipe=recipe).override(augment={"generated": 1})
+    prepare(workspace, model, llama, augment="all+up+cg", recipe=recipe)
+    workspace.override(augment={"generated": 1}, recipe={"text_evidence": False})  # or it adds to the curve
     cases = workspace.run("plan", "ingest").table("ingest/cases")
     unseen = pl.col("shown").list.contains(0) | (pl.col("user") < 9)
     cases.filter((pl.col("split") != "train") | ~unseen).write_parquet("data/ingest/cases.parquet")

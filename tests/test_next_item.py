@@ -131,7 +131,8 @@ def restarted(workspace):
 @pytest.mark.parametrize("model", ["sasrec", "nrms"])
 def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(workspace, server, model):
     """With profiles and generated items, which a window must not carry to the wrong position."""
-    workspace.with_own_tables().set(model=model, augment="up+cg").override(recipe=SMALL)
+    workspace.with_own_tables().set(model=model, augment="up+cg")
+    workspace.override(recipe=SMALL | {"text_evidence": False})
     network, data, recipe = restarted(workspace)
     cases = data.cases("train")
     objective = build_objective(recipe, cases, 0)

@@ -54,6 +54,7 @@ def test_one_class_impressions_are_counted_and_left_out(workspace):
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 def test_each_augmentation_changes_the_scores(workspace, server, llama, encoder, recipe):
     workspace.set(encoder=llama if encoder == "llama" else encoder, recipe=recipe)
+    workspace.override(recipe={"text_evidence": False})  # under which useless text changes nothing
     scores = [
         workspace.set(augment=name).run().scores() for name in ("none", "cs", "up", "cg", "up_cg", "none")
     ]
@@ -71,7 +72,7 @@ def test_a_profile_reaches_its_own_users_scores_alone(workspace, server):
 
 
 def test_generated_items_join_new_histories_and_are_never_candidates(workspace, server):
-    workspace.set(augment="cg").run()
+    workspace.set(augment="cg", recipe="paper").run()
     real = workspace.table("ingest/items").height
     for name in ("train", "validation", "test"):
         impressions = split(workspace, name)

@@ -28,7 +28,7 @@ from once.models.evidence.reranker import Reranker
 from once.models.history import HistoryEncoder
 from once.models.index import ItemVectors
 from once.models.interaction import Interaction
-from once.models.interests import Interests
+from once.models.interests import Interests, TextInterests
 from once.models.parts import build_part, part_class
 from once.models.recommender import Recommender
 from once.runtime.device import Compute
@@ -62,8 +62,9 @@ def start_network(
     encoder = build_encoder(config, content, compute)
     encoder.prepare(trained)
     torch.manual_seed(derive_seed(seed, "recommender"))
-    recommender = build_recommender(config).to(compute.device)
-    return Network(content=encoder, recommender=recommender, categories=categories)
+    recommender = build_recommender(config)
+    recommender.text_interests = None  # which are weighed only after training
+    return Network(content=encoder, recommender=recommender.to(compute.device), categories=categories)
 
 
 def build_encoder(config: ModelConfig, content: Content, compute: Compute) -> ContentEncoder:
@@ -105,12 +106,12 @@ def build_recommender(config: ModelConfig) -> Recommender:
         **shape,
     )
     interests = None
-    if config.profiles != "none":
+    if config.profiles in ("replace", "residual"):
         residual = config.profiles == "residual"
         interests = Interests(
             topics=sizes.topics, regions=sizes.regions, width=config.width, residual=residual
         )
-    return build_part(
+    recommender = build_part(
         config.scorer,
         Recommender,
         history_encoder=history_encoder,
@@ -119,6 +120,9 @@ def build_recommender(config: ModelConfig) -> Recommender:
         embedded_items=sizes.items if config.item_embedding else 0,
         **shape,
     )
+    if config.profiles == "text":
+        recommender.text_interests = TextInterests(users=sizes.users, width=config.width)
+    return recommender
 
 
 def build_objective(recipe: Recipe, cases: Cases, seed: int) -> Objective:

@@ -69,6 +69,7 @@ class Recipe(Section):
     fusion: Literal["attention", "mean"]
     temperature: Positive | None
     residual_interests: bool
+    text_evidence: bool
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -37,7 +37,7 @@ class ModelConfig(Section):
     scorer: Part
     evidence: Part | None
     item_embedding: bool
-    profiles: Literal["none", "replace", "residual"]
+    profiles: Literal["none", "replace", "residual", "text"]  # "text" is for the generated items too
     width: int
     dropout: float
     history: int | None  # how many of the newest positives a history keeps

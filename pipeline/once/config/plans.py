@@ -21,6 +21,12 @@ class TokenizePlan(Section):
     vectors: str | None = None  # the hash of the file of item vectors, which stand in for all text
 
 
+class SyntheticPlan(TokenizePlan):
+    """The same for what GENRE wrote for users: the generated items, and perhaps the profiles' terms."""
+
+    terms: bool
+
+
 class CachePlan(Section):
     """What shapes the cached hidden states of some tokens: the model, the split layer, dtype and pooling."""
 

@@ -15,6 +15,7 @@ from once.arrays.numbering import distinct
 from once.arrays.ragged import Array, Ragged
 from once.data.examples import Cases
 from once.data.log import NO_TIME, Log, Positions
+from once.data.profiles import owners_and_terms, terms_by_user
 from once.data.schema import SPLITS
 from once.data.users import Augmentations, UserBuilder
 
@@ -36,6 +37,7 @@ class Ingested:
     history: int | None = None  # how many of the newest positives a history keeps
     generated_file: Path | None = None  # the generated items' users and categories
     profiles_file: Path | None = None
+    as_text: bool = False  # whether both of those stay out of the users, and are only `written`
 
     @cached_property
     def manifest(self) -> dict[str, str | bool]:
@@ -80,7 +82,7 @@ class Ingested:
     @cached_property
     def builder(self) -> UserBuilder:
         """Builds users from the whole log."""
-        if self.profiles_file is None:
+        if self.profiles_file is None or self.as_text:
             return self._builder_without_profiles
         train = self._cases("train", self._builder_without_profiles)
         trained = _informed_users(train)
@@ -88,6 +90,21 @@ class Ingested:
         terms = {name: self._terms(profiles, name, trained) for name in ("topics", "regions")}
         augmentations = replace(train.builder.augmentations, topics=terms["topics"], regions=terms["regions"])
         return replace(self._builder_without_profiles, augmentations=augmentations)
+
+    @cached_property
+    def written(self) -> dict[str, Ragged]:
+        """Under `as_text`, each user's generated items and profile terms, as rows of the content encoder."""
+        if not (self.as_text and self.generated_file):
+            return {}
+        users = len(self.user_ids)
+        owners = pq.read_table(self.generated_file, columns=["user"])[0].to_numpy()
+        generated = Ragged.by_row(owners, len(self.items) + np.arange(len(owners)), users)
+        written = {}
+        if self.profiles_file:
+            terms = terms_by_user(pq.read_table(self.profiles_file), users)
+            written["profiles"] = terms.with_values(len(self.items) + len(owners) + terms.values)
+        written["generated items"] = generated
+        return {name: rows for name, rows in written.items() if len(rows.values)}
 
     def cases(self, split: str) -> Cases:
         return self._cases(split, self.builder)
@@ -137,7 +154,7 @@ class Ingested:
 
     @cached_property
     def _generated(self) -> pa.Table:
-        if self.generated_file:
+        if self.generated_file and not self.as_text:
             return pq.read_table(self.generated_file)
         return pa.table({"user": np.zeros(0, np.int64), "category": self.items["category"][:0]})
 
@@ -156,8 +173,7 @@ class Ingested:
 
     def _terms(self, profiles: pa.Table, column: str, trained: Array) -> Ragged:
         """Each user's terms as numbers. A term that no training user has would be noise, and is dropped."""
-        words = pc.list_flatten(profiles[column])
-        owners = np.repeat(profiles["user"].to_numpy(), pc.list_value_length(profiles[column]).to_numpy())
+        owners, words = owners_and_terms(profiles, column)
         vocabulary = pc.unique(words.filter(np.isin(owners, trained))).sort()
         numbers = pc.index_in(words, vocabulary).fill_null(-1).to_numpy()
         return Ragged.by_row(owners[numbers >= 0], numbers[numbers >= 0], len(self.user_ids))

@@ -18,20 +18,26 @@ class UserBatch:
     times: Ragged  # of those items, or NO_TIME
     topics: Ragged
     regions: Ragged
+    after_snapshot: Array  # True where what was written from the user's snapshot may be used
 
     @staticmethod
     def without_profiles(user: Array, history: Ragged) -> "UserBatch":
-        return UserBatch(user, history, _untimed(history), Ragged.empty(len(user)), Ragged.empty(len(user)))
+        nothing = Ragged.empty(len(user))
+        return UserBatch(user, history, _untimed(history), nothing, nothing, np.zeros(len(user), bool))
 
     def __len__(self) -> int:
         return len(self.user)
 
     def take(self, rows: Array) -> "UserBatch":
-        return UserBatch(self.user[rows], *(part.take(rows) for part in self._ragged))
+        history, times, topics, regions = (part.take(rows) for part in self._ragged)
+        return UserBatch(self.user[rows], history, times, topics, regions, self.after_snapshot[rows])
 
     def followed_by(self, others: "UserBatch") -> "UserBatch":
-        parts = map(Ragged.stack, zip(self._ragged, others._ragged, strict=True))
-        return UserBatch(np.concatenate([self.user, others.user]), *parts)
+        history, times, topics, regions = map(Ragged.stack, zip(self._ragged, others._ragged, strict=True))
+        after_snapshot = np.concatenate([self.after_snapshot, others.after_snapshot])
+        return UserBatch(
+            np.concatenate([self.user, others.user]), history, times, topics, regions, after_snapshot
+        )
 
     def with_history(self, keep: Array) -> "UserBatch":
         """The same users, with only the slots of their histories where `keep` is True."""
@@ -88,6 +94,7 @@ class UserBuilder:
             times=self.log.history_times(at, self.history).extend(_untimed(generated)),
             topics=rows_of(added.topics, informed),
             regions=rows_of(added.regions, informed),
+            after_snapshot=informed,
         )
 
     def anonymous(self, history: Array) -> UserBatch:

@@ -21,6 +21,7 @@ class UserTensors:
     history: Bags  # oldest first; an empty history has the one row past the table's end
     topics: Bags
     regions: Bags
+    after_snapshot: Array  # [B], on the host
 
     @staticmethod
     def of(users: UserBatch, items: Array, device: torch.device) -> "UserTensors":
@@ -28,8 +29,8 @@ class UserTensors:
         empty = users.history.lengths == 0
         placeholders = Ragged.from_lengths(np.full(empty.sum(), len(items)), empty)
         history = users.history.with_values(positions(users.history.values, items)).extend(placeholders)
-        bags = (Bags.of(part, device) for part in (history, users.topics, users.regions))
-        return UserTensors(to_device(users.user, device), *bags)
+        past, topics, regions = (Bags.of(part, device) for part in (history, users.topics, users.regions))
+        return UserTensors(to_device(users.user, device), past, topics, regions, users.after_snapshot)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from once.errors import OnceError
 from once.models.bags import Bags
 from once.models.history import HistoryEncoder
 from once.models.interaction import Interaction
-from once.models.interests import Interests
+from once.models.interests import Interests, TextInterests
 from once.models.query import Query, UserTensors
 
 
@@ -52,6 +52,7 @@ class Recommender(nn.Module):
         self.history_encoder = history_encoder
         self.interaction = interaction
         self.interests = interests
+        self.text_interests: TextInterests | None = None  # only a trained model that `has_user_vectors`
         self.item_embedding = nn.Parameter(torch.zeros(embedded_items, width)) if embedded_items else None
         self.sparse_gradients = False  # for `item_embedding`, which an optimizer must ask for
         self.empty_history = nn.Parameter(0.01 * torch.randn(1, width))  # stands in as its one item
@@ -101,7 +102,12 @@ class Recommender(nn.Module):
         if self.interests:
             owners = candidates.bag if self.history_encoder.sees_candidate else None
             encoded = self.interests(encoded, users, owners)
-        return replace(self.score(encoded, query, users), penalty=penalty)
+        scored = replace(self.score(encoded, query, users), penalty=penalty)
+        if self.text_interests is None or scored.user_vectors is None:
+            return scored
+        added = self.text_interests(users)
+        scores = scored.scores + candidates.dots(added, self.keys(table))
+        return replace(scored, scores=scores, user_vectors=scored.user_vectors + added)
 
     def score(self, encoded: Tensor, query: Query, users: UserTensors) -> Scored:
         if self.matches:

@@ -42,7 +42,7 @@ def read_data(workspace: Workspace, *, history: int | None, profiles: bool) -> I
 
 
 def read_content(workspace: Workspace, model: Path | None) -> Content:
-    """The real items, then the generated ones."""
+    """The real items, then the generated ones, then any terms of profiles."""
     vectors = workspace.data / WORD_VECTORS
     return Content(
         tokens=pa.concat_tables(pq.read_table(workspace.data / name) for name in TOKENS),

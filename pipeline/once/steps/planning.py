@@ -20,12 +20,15 @@ PAGES = sorted(Path(__file__).parents[1].glob("report/pages/*"))
 def make_plans(settings: Settings) -> dict[str, Section]:
     """Each stage's typed plan: the settings that shape its output, with hashes in place of locations."""
     tokenize, cache, tuned = encoder_plans(settings)
+    as_text = any(learner.recipe.text_evidence for learner in settings.learners.values())
     return {
         "ingest": ingest_plan(settings),
         **task_plans(settings),
         "replies": plans.RepliesPlan(),
         "tokenize": tokenize,
-        "tokenize_synthetic": tokenize,
+        "tokenize_synthetic": plans.SyntheticPlan(
+            **dict(tokenize), terms=settings.augment.profiles and as_text
+        ),
         "cache": cache,
         "cache_synthetic": cache,
         **model_plans(settings, tokenize, cache, tuned),

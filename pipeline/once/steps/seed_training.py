@@ -23,6 +23,8 @@ from once.data.ingested import Ingested
 from once.encoders.dire import MeanFusion
 from once.evaluation.combining import fit_combiner
 from once.evaluation.scoring import Validation
+from once.evaluation.text_evidence import reading_texts, weigh_texts
+from once.models.evidence.reranker import Reranker
 from once.models.history import AdditiveHistory
 from once.models.index import ItemVectors
 from once.models.interaction import Dot
@@ -73,11 +75,17 @@ class SeedTraining:
         optimizer = build_optimizer(recipe, network)
         self._write_curves(self._fit(network, optimizer))
         items = network.encode(np.arange(len(data.categories)))
-        combiner = self._fit_combiner(network, items) if distributed.rank() == 0 else {}
-        self._write_model(network, items, combiner, final=False)
+        text_weights = (
+            weigh_texts(network, items, data, self._reranker(network, items)) if data.written else {}
+        )
+        with reading_texts(network, items, data, text_weights):
+            combiner = self._fit_combiner(network, items) if distributed.rank() == 0 else {}
+            self._write_model(network, items, combiner, final=False)
         if self.manifest.has_final_fit:
             self._fit_every_row(network, optimizer)
-            self._write_model(network, network.encode(np.arange(len(data.categories))), combiner, final=True)
+            items = network.encode(np.arange(len(data.categories)))
+            with reading_texts(network, items, data, text_weights):
+                self._write_model(network, items, combiner, final=True)
 
     def _tune_on_items(self, network: Network) -> None:
         """Tune the language model's layers first, judged by text similarity alone, and then fix them."""
@@ -133,11 +141,14 @@ class SeedTraining:
             resume=self.folder / f".checkpoint-{self.seed}.safetensors",
         )
 
+    def _reranker(self, network: Network, items: ItemVectors) -> Reranker | None:
+        """With the counts of training, and no combiner yet."""
+        log = self.data.log.through("train")
+        return build_reranker(self.manifest.config, network.recommender, items, log, {})
+
     def _fit_combiner(self, network: Network, items: ItemVectors) -> dict[str, Tensor]:
         data = self.data
-        reranker = build_reranker(
-            self.manifest.config, network.recommender, items, data.log.through("train"), {}
-        )
+        reranker = self._reranker(network, items)
         if reranker is None:
             return {}
         combiner = fit_combiner(reranker, data.cases("validation"), data.catalogue("validation"), self.seed)

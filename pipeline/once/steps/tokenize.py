@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
 from once.arrays.ragged import Array
 from once.config.params import load_settings
-from once.config.plans import TokenizePlan
+from once.config.plans import SyntheticPlan, TokenizePlan
 from once.data.files.glove import read_glove
 from once.data.files.vectors import read_vectors
+from once.data.profiles import distinct_terms
 from once.data.written import like_real_items, with_written_fields
 from once.dire.concator import load_tokenizer
 from once.encoders.tokenizing import filled_fields, require_known_tokens, tokenize, tokenize_and_count
@@ -49,14 +51,21 @@ def tokenize_items(workspace: Workspace) -> None:
 
 
 def tokenize_generated_items(workspace: Workspace) -> None:
-    """Tokenize the generated items. They are kept apart, so that they never re-run the real items' cache."""
-    plan = workspace.read_plan("tokenize_synthetic", TokenizePlan)
+    """Tokenize the generated items, then any profiles' terms. They never re-run the real items' cache."""
+    plan = workspace.read_plan("tokenize_synthetic", SyntheticPlan)
     items = pl.read_parquet([workspace.folder(stage) / "items.parquet" for stage in ("generate", "chain")])
     items = like_real_items(items, plan.fields)
-    tokens = tokenize(items, load_tokenizer(workspace.folder("tokenize")), plan)
+    texts = pl.concat([items, _terms(workspace, plan)], how="diagonal").fill_null("") if plan.terms else items
+    tokens = tokenize(texts, load_tokenizer(workspace.folder("tokenize")), plan)
     with workspace.output("tokenize_synthetic") as folder:
         tokens.write_parquet(folder / "tokens.parquet")
         items.select("user", "category").write_parquet(folder / "items.parquet")
+
+
+def _terms(workspace: Workspace, plan: SyntheticPlan) -> pl.DataFrame:
+    """Each of the profiles' terms as an item that has no other text."""
+    terms = distinct_terms(pq.read_table(workspace.folder("profile") / "profiles.parquet"))
+    return pl.DataFrame({"title" if "title" in plan.fields else next(iter(plan.fields)): terms})
 
 
 def _report_cuts(lengths: Mapping[str, Array], limits: Mapping[str, int]) -> None:

@@ -34,8 +34,16 @@ def train(workspace: Workspace) -> None:
     config = plan.model_config_for(data.kind, repeats=data.builder.repeats, sizes=sizes)
     config = config.model_copy(update={"rated": data.builder.dislikes and not data.is_log})
     check_parts(config, learner.recipe)
-    if not build_recommender(config).matches:  # a shortlist needs a quick score for every item
+    recommender = build_recommender(config)
+    if not recommender.matches:  # a shortlist needs a quick score for every item
         config = config.model_copy(update={"evidence": None})
+    if (
+        learner.recipe.text_evidence
+        and recommender.has_user_vectors
+        and len(content.tokens) > len(data.items)
+    ):
+        config = config.model_copy(update={"profiles": "text"})
+        data = replace(data, as_text=True)
     plugins = source_files(targets_in(config.model_dump(mode="json")), workspace.root)
     manifest = TrainManifest(
         config=config,

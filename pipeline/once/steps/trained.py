@@ -1,6 +1,7 @@
 """The models that `train` last made in a workspace. They need no `data/plan`, which a typo can remove."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ def read_manifest(workspace: Workspace) -> TrainManifest:
 
 def read_data(workspace: Workspace, manifest: TrainManifest) -> Ingested:
     config = manifest.config
-    return inputs.read_data(workspace, history=config.history, profiles=config.profiles != "none")
+    data = inputs.read_data(workspace, history=config.history, profiles=config.profiles != "none")
+    return replace(data, as_text=config.profiles == "text")
 
 
 def seed_file(workspace: Workspace, seed: int, *, final: bool = False) -> Path:

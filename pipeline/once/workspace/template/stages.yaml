@@ -72,6 +72,7 @@ stages:
     deps:
     - data/plan/tokenize_synthetic.json
     - data/tokenize/tokenizer.json
+    - data/profile/profiles.parquet
     - data/generate/items.parquet
     - data/chain/items.parquet
     outs:

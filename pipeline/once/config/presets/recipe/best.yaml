@@ -16,6 +16,7 @@ similarity_lr: 0.1
 prefixes: true
 item_id_lr: 3e-2
 residual_interests: true
+text_evidence: true
 when:
   goodreads: {lr: 3e-4}
   log:

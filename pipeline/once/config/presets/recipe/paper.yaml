@@ -27,5 +27,6 @@ similarity_lr: null
 prefixes: false
 item_id_lr: null
 residual_interests: false
+text_evidence: false
 when:
   goodreads: {lr: 1e-4}
