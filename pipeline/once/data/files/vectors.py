@@ -1,6 +1,7 @@
 """A file of item vectors: a table, NumPy's .npz, or word2vec's text format."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -20,6 +21,7 @@ IDS = ("itemid", "id", "item", "itemids", "ids", "productid", "movieid", "bookid
 VECTORS = ("vector", "embedding", "vectors", "embeddings", "values", "itememb")
 PICKLED = (".pkl", ".pickle", ".pt", ".pth", ".bin", ".joblib")
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+UNNAMED = re.compile(r"(column|Unnamed:) \d+")  # such as the index that pandas writes before the ids
 FORMS = (
     "Give a table with a column item_id and a column vector, or one column for each dimension; or save "
     "np.savez(file, ids=ids, vectors=vectors)"
@@ -41,9 +43,9 @@ def read_vectors(path: Path, item_ids: pl.Series) -> Array:
     vectors = item_ids.to_frame("id").join(rows, on="id", how="left", maintain_order="left")["vector"]
     lengths = vectors.list.len().fill_null(0)
     width = int(lengths.mode().to_numpy().max())
-    if len(odd := item_ids.filter((lengths != width) | (lengths == 0))):
+    if len(odd := item_ids.filter((lengths != width) | (lengths < 2))):
         raise OnceError(
-            f"{path}: the vector of the item {odd[0]!r} is not a list of {width or 'some'} numbers."
+            f"{path}: the vector of the item {odd[0]!r} is not a list of {width if width > 1 else 'several'} numbers."
         )
     matrix = vectors.list.to_array(width).to_numpy()
     if len(broken := item_ids.filter(~np.isfinite(matrix).all(axis=1))):
@@ -71,9 +73,9 @@ def _read(path: Path) -> tuple[pl.Series, pl.Series]:
         return found
     if suffix(path) == ".json" and (found := _read_mapping(path)):
         return found
-    table = open_table(path, IDS + VECTORS)
+    table = open_table(path, IDS)
     if any(re.fullmatch(NUMBER, name.strip()) and not name.strip().isdigit() for name in table.header[1:]):
-        table = open_table(path, (), header=IDS[:1])  # its first line is a vector too
+        table = replace(open_table(path, (), header=IDS[:1]), headerless=True)  # that line is a vector too
     return _read_table(table)
 
 
@@ -113,12 +115,13 @@ def _read_table(table: Table) -> tuple[pl.Series, pl.Series]:
     """Without a column called vector or embedding, it is the numbered columns, or all but the ids."""
     names = {plain_name(name): name for name in reversed(table.header)}
     ids = next((names[name] for name in (*IDS, "indexlevel0") if name in names), table.header[0])
-    others = [name for name in table.header if name != ids]
-    columns = [names[name] for name in VECTORS if name in names][:1] or others
-    if len(columns) > 1 and not table.headerless:
-        others = [name for name in others if not _is_row_number(name)]
-        numbered = [name for name in others if name[-1].isdigit()]
-        columns = numbered if len(numbered) > 1 else others
+    others = [
+        name for name in table.header if name != ids and (table.headerless or not UNNAMED.fullmatch(name))
+    ]
+    numbered = [name for name in others if name[-1].isdigit()]
+    columns = [names[name] for name in VECTORS if name in names][:1] or (
+        numbered if len(numbered) > 1 else others
+    )
     if not columns:
         raise OnceError(f"{table.file} has no vectors among its columns {', '.join(table.header)}. {FORMS}.")
     rows = table.rows([ids, *columns], numeric=columns if len(columns) > 1 else ())
@@ -126,8 +129,3 @@ def _read_table(table: Table) -> tuple[pl.Series, pl.Series]:
         return rows[ids], as_vectors(rows[columns[0]])
     numbers = pl.DataFrame([as_numbers(rows[name]).cast(pl.Float32) for name in columns])
     return rows[ids], numbers.select(pl.concat_list(pl.all())).to_series()
-
-
-def _is_row_number(name: str) -> bool:
-    """What pandas' index is called, where `to_csv` wrote it before the ids."""
-    return name in ("column 1", "Unnamed: 0")
