@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from once.dire.tuning import TopLayers
 
 COMBINER = "combiner."  # starts the names of its weights
+TOTALS = "evidence."  # and of what an export without users has in place of its log
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,8 @@ def build_reranker(
     if config.evidence is None:
         return None
     if evidence is None:
-        evidence = build_part(config.evidence, Evidence, log=log, items=config.sizes.items)  # type: ignore[type-abstract]
+        totals = _under(TOTALS, weights)
+        evidence = build_part(config.evidence, Evidence, log=log, items=config.sizes.items, totals=totals)  # type: ignore[type-abstract]
     state = _under(COMBINER, weights)
     return Reranker.of(
         recommender, items, config.sizes.items, evidence, Combiner.of(state) if state else None
