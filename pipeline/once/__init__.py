@@ -10,7 +10,7 @@ from once.errors import OnceError
 if TYPE_CHECKING:
     from once.serving.model import Model
 
-__all__ = ["OnceError", "fit", "load"]
+__all__ = ["OnceError", "fit", "load", "summarize"]
 
 
 def fit(
@@ -45,3 +45,14 @@ def load(folder: str | PathLike[str], *, trusted: bool = False) -> "Model":
     from once.serving.model import Model
 
     return Model(read_export(Path(folder), trusted=trusted))
+
+
+def summarize(summarizer: dict[str, Any], items: Any) -> Any:
+    """Give this to `Model.update` to let it ask the model's LLM for the summaries of new items.
+
+    The replies go through the journal, and cost at most the usual cap.
+    """
+    from once.config.llm import Summarizer
+    from once.steps.written_fields import write_fields
+
+    return write_fields(Summarizer.model_validate(summarizer), items)

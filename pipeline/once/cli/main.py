@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from once.cli import ablate, cases, estimate, export, init, prune, recommend, similar, tune, upgrade
+from once.cli import ablate, cases, estimate, export, init, prune, recommend, similar, tune, update, upgrade
 from once.runtime.console import console
 
 COMMANDS = {
@@ -17,6 +17,7 @@ COMMANDS = {
     "recommend": recommend,
     "similar": similar,
     "export": export,
+    "update": update,
     "prune": prune,
 }
 

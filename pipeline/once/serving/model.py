@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +24,12 @@ from once.serving.queries import Query, QueryBuilder
 from once.serving.ranking import Picks, Ranker
 from once.serving.requests import Fields, Id, Item, Items, Request, as_id, as_items, as_list
 from once.serving.results import ExplainedRecommendation, Recommendation, Recommendations
+from once.serving.staleness import retraining_due
 from once.serving.visits import Visitors
 
 if TYPE_CHECKING:
     from once.serving.item_encoder import ItemEncoder
+    from once.serving.update import Summarize
 
 USERS_PER_CALL = 512
 Part = TypeVar("Part")
@@ -212,11 +214,42 @@ class Model:
         """The figures of metrics.json, taken before any final fit. None if it was never evaluated."""
         return self.bundle.metrics
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Write the folder that `once export` would, for `once.load` and `once serve`."""
+    @property
+    def retraining_due(self) -> str | None:
+        """Why a full training is due after the updates so far, or None if it is not."""
+        return retraining_due(self.bundle)
+
+    def update(
+        self,
+        interactions: Any = None,
+        *,
+        items: Any = None,
+        erase: Id | Iterable[Id] = (),
+        summarize: "Summarize | Literal[False] | None" = None,
+    ) -> "Model":
+        """Another model, which also has these `interactions` and `items`, and not the users to `erase`.
+
+        Each table is a DataFrame or a file's path, with the columns that it had in training. If an LLM
+        summarised the items of training, pass `summarize=once.summarize` to ask it for the new ones, or False
+        to do without. This model stays as it is.
+        """
+        from once.serving.update import update_bundle
+
+        update = update_bundle(
+            self.bundle, interactions, items=items, erase=erase, summarize=summarize, encoder=self._encoder()
+        )
+        return Model(update.bundle)
+
+    def save(self, folder: str | PathLike[str], *, users: bool = True, replace: bool = False) -> None:
+        """Write the folder that `once export` would, for `once.load` and `once serve`.
+
+        Without `users` it holds none of their ids, events or profiles. With `replace` it takes the place of
+        an export that is there.
+        """
+        from once.serving.anonymous import anonymous
         from once.serving.export import write_export
 
-        write_export(self.bundle, Path(folder))
+        write_export(self.bundle if users else anonymous(self.bundle), Path(folder), replace=replace)
 
     def _answer(self, query: Query, picks: Picks) -> Recommendations:
         columns = (*self._names(query, picks.rows), picks.scores.tolist())

@@ -100,11 +100,24 @@ def _provenance(workspace: Workspace, manifest: TrainManifest, data: Ingested) -
     recipe = manifest.learner.recipe
     by_log = recipe.objective["_target_"] == "once.training.catalogue.CatalogueSoftmax"
     written = pq.read_table(workspace.folder("summarize") / "summaries.parquet")
+    fields = written.drop_columns("item_id").column_names if len(written) else []
     return Provenance(
         rules=data.manifest.get("rules"),
         learning=Learning(lr=recipe.lr, negatives=recipe.negatives) if by_log else None,
-        written_fields=written.drop_columns("item_id").column_names if len(written) else [],
+        written_fields=fields,
+        summarizer=_summarizer(workspace) if fields else None,
     )
+
+
+def _summarizer(workspace: Workspace) -> dict[str, Any] | None:
+    """None too if the plan or the params no longer say who wrote the summaries."""
+    from once.steps.written_fields import planned_summarizer  # which loads every back end's libraries
+
+    try:
+        summarizer = planned_summarizer(workspace)
+    except OnceError:
+        return None
+    return summarizer.model_dump(mode="json") if summarizer else None
 
 
 def _known_users(data: Ingested) -> KnownUsers:

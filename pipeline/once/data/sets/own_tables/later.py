@@ -28,14 +28,22 @@ OWN_NAMES = {"user": "user_id", "item": "item_id", "id": "item_id"}  # any other
 PLAIN_ROLES = ("user", "item", "time", "click", "impression")  # of a log for which there are no rules
 
 
-def read_later_items(source: Source, rules: Rules | None, fields: Sequence[str]) -> pl.DataFrame:
-    """A row for each item: `item_id`, its texts, and as `vector` any column of that name."""
-    roles = list(rules.items.columns if rules else dict.fromkeys(["id", "title", "category", *fields]))
+def read_later_items(
+    source: Source, rules: Rules | None, fields: Sequence[str], written: Sequence[str] = ()
+) -> pl.DataFrame:
+    """A row for each item: `item_id`, its texts, and as `vector` any column of that name.
+
+    The model reads `fields`. An LLM wrote the `written` ones in training, and here the table may have them.
+    """
+    own = list(rules.items.columns) if rules else ["id", "title", "category", *fields]
+    roles = list(dict.fromkeys([*own, *written]))
     catalog = _open(source, "items", rules.items if rules else None, roles)
     _require(catalog, ["id", "title"], rules.items if rules else None)
     if not catalog.table.head.height:
         return pl.DataFrame(schema=dict.fromkeys(["item_id", "title", "category"], pl.String))
-    if rules and (lacking := [role for role in roles if role in fields and role not in catalog.found]):
+    if rules and (
+        lacking := [role for role in rules.items.columns if role in set(fields) - set(catalog.found)]
+    ):
         names = " or ".join(rules.items.columns[role] for role in lacking)
         logger.warning(
             "%s has no column %s, which the model reads. It is taken as empty.", catalog.file, names
@@ -84,7 +92,7 @@ def _open(source: Source, name: str, rules: TableRules | None, roles: Sequence[s
     found = Roles(table, {}, Questions())
     for role in roles:
         own = OWN_NAMES.get(role, role)
-        names = [rules.columns[role], own] if rules else [own, *USUAL.get(role, [])]
+        names = [rules.columns.get(role, own), own] if rules else [own, *USUAL.get(role, [])]
         if columns := [names[0]] if names[0] in table.header else called(table.header, names):
             found.found[role] = columns[0]
     return found
@@ -127,9 +135,8 @@ def _times(log: Roles, rules: Rules | None) -> pl.Series:
         if likelier.startswith("%d") != rules.day_first:
             times = read_times(log, likelier[3:5] + likelier[2] + likelier[:2] + likelier[5:])
     if rules and rules.dates and not times.dtype.is_temporal():
-        raise OnceError(
-            f"{log.file}: {log['time'].name} holds {log['time'].examples()}, and the times of training were dates."
-        )
+        column = log["time"]
+        raise OnceError(f"{log.file}: {column.name} holds {column.examples()}, and in training it had dates.")
     return comparable_times(times).to_physical()
 
 
