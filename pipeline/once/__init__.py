@@ -5,12 +5,22 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from once.errors import OnceError
+from once.errors import OnceError, RequestError, UnknownItemError, UnknownUserError
+from once.serving.requests import Request
 
 if TYPE_CHECKING:
     from once.serving.model import Model
 
-__all__ = ["OnceError", "fit", "load", "summarize"]
+__all__ = [
+    "OnceError",
+    "Request",
+    "RequestError",
+    "UnknownItemError",
+    "UnknownUserError",
+    "fit",
+    "load",
+    "summarize",
+]
 
 
 def fit(
