@@ -62,12 +62,12 @@ class Space:
 def default_space(settings: Settings, kind: Kind) -> Space:
     """The recipe's settings that bear on this model, each around its present value."""
     recipe = settings.learners[kind].recipe
-    words = settings.encoder.model is None
+    words = not (settings.encoder.model or settings.encoder.vectors)
     idle = {
         "item_id_lr": not recipe.item_embedding,
         "similarity_lr": kind == "log",
         "word_lr": not words,
-        "lora_lr": words or not (settings.tune.layers and settings.tune.lora),
+        "lora_lr": not (settings.encoder.model and settings.tune.layers and settings.tune.lora),
         "temperature": "temperature" not in recipe.scorer,
     }
     distributions: dict[str, BaseDistribution] = {}
