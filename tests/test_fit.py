@@ -16,7 +16,7 @@ from once.data.files.frames import to_polars
 from once.testing import planted
 from workspace import LOOPBACK
 
-QUICK = {"encoder": "words", "train": {"epochs": 2}}
+QUICK = {"encoder": "words", "train": {"epochs": 2}, "overrides": {"recipe.width": 16}}
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def process_state():
         torch.get_rng_state().tolist(),
         np.random.get_state()[1].tolist(),
         (torch.get_default_dtype(), torch.is_grad_enabled(), torch.get_num_threads()),
-        torch.backends.cuda.cudnn_sdp_enabled(),
+        (torch.backends.cuda.cudnn_sdp_enabled(), torch.are_deterministic_algorithms_enabled()),
         [(logger.level, list(logger.handlers)) for logger in (logging.root, logging.getLogger("once"))],
         (list(sys.path), dict(os.environ), Path.cwd()),
     ]
@@ -55,7 +55,12 @@ def test_frames_give_the_model_that_files_do_whatever_the_callers_process_is_lik
     try:
         with torch.no_grad():
             before = process_state()
-            from_frames = once.fit(items, interactions, encoder="words", train={"epochs": np.int64(2)})
+            from_frames = once.fit(
+                items,
+                interactions,
+                callback=lambda _: torch.use_deterministic_algorithms(True),  # as `evaluate` does on CUDA
+                **QUICK | {"train": {"epochs": np.int64(2)}},
+            )
             assert process_state() == before
     finally:
         torch.set_default_dtype(torch.float32)
@@ -69,7 +74,7 @@ def test_the_model_outlives_its_workspace_and_a_second_fit_pays_and_encodes_noth
     tables, llama, server, monkeypatch, caplog
 ):
     monkeypatch.setenv("PATH", "")
-    overrides = {"llm": LOOPBACK, "recipe.evidence": None}
+    overrides = {"llm": LOOPBACK, "recipe.evidence": None, "recipe.width": 16}
     params = {**QUICK, "encoder": llama, "tune": {"layers": 0}, "overrides": overrides}
     params |= {"augment": "cs", "llm": "openai"}
     monkeypatch.setenv("ONCE_BUDGET_USD", "0")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import yaml
-from huggingface_hub import utils as hub_utils
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
 from once.config.fingerprint import source_files, targets_in
 from once.config.params import resolve
@@ -90,8 +90,8 @@ def _as_in_a_stage() -> Iterator[None]:
             torch.are_deterministic_algorithms_enabled(),
             warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
         )
-        if not hub_utils.are_progress_bars_disabled():
-            stack.callback(hub_utils.enable_progress_bars)
+        if not are_progress_bars_disabled():
+            stack.callback(_show_progress_bars)
         gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
         stack.enter_context(torch.random.fork_rng(range(gpus)))
         if torch.get_default_device().type != "cpu":
@@ -99,3 +99,10 @@ def _as_in_a_stage() -> Iterator[None]:
         stack.enter_context(torch.inference_mode(False))  # which also turns gradients on
         torch.set_default_dtype(torch.float32)
         yield
+
+
+def _show_progress_bars() -> None:
+    """Those of the hub, and those of transformers, which is too slow to import just for this."""
+    enable_progress_bars()
+    if transformers := sys.modules.get("transformers"):
+        transformers.logging.enable_progress_bar()
