@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 import once
-from once.cli.main import main
 from once.config.params import resolve
 from once.data.ingested import Ingested
 from once.experiments.grids import updated
@@ -16,8 +15,10 @@ from once.experiments.search import Search
 from once.experiments.spaces import default_space, own_space
 from once.experiments.trials import Trials
 from once.steps.trained import read_bundle
+from once.storage.home import home
 from once.testing import planted
 from once.training.listeners import announce, listening
+from once.training.time_limit import OutOfTimeError, time_limit
 from workspace import LOOPBACK
 
 
@@ -58,6 +59,19 @@ def test_a_search_starts_from_the_present_params_prunes_and_resumes_as_if_never_
         searched(tmp_path / "broken", broken)
     searched(tmp_path / "broken", broken)
     assert broken.calls == [*whole.calls[:7], *whole.calls[6:]]
+
+
+def test_a_trial_that_keeps_killing_its_process_is_given_up(tmp_path):
+    log = tmp_path / "log"
+    searched(log, Hill(), trials=1)
+    for _ in range(2):
+        written = []
+        searched(log, lambda _, written=written: written.append(log.read_bytes()) or 0.0, trials=2)
+        log.write_bytes(written[0])  # as a kill during the trial leaves it
+    hill = Hill()
+    search = searched(log, hill, trials=3)
+    assert [trial.state.name for trial in search.trials] == ["COMPLETE", "FAIL", "COMPLETE"]
+    assert len(hill.calls) == 1
 
 
 def test_a_search_ends_with_its_time_or_its_points_and_outlives_a_failed_trial(tmp_path):
@@ -104,6 +118,7 @@ def test_trials_share_their_replies_skip_the_test_and_judge_a_pairwise_model_amo
     planted.write_log(tmp_path / "raw")
     params = {"dataset": "tables", "source": str(tmp_path / "raw"), "encoder": "words", "augment": "cs"}
     params |= {"llm": "openai", "train": {"epochs": 1, "seeds": [3, 4]}, "overrides": {"llm": LOOPBACK}}
+    params["overrides"]["recipe"] = {"evidence": None, "width": 16}
     pairwise = {"model": "dcn", "recipe": "paper"}
     read = set()
     cases = Ingested.cases
@@ -116,18 +131,23 @@ def test_trials_share_their_replies_skip_the_test_and_judge_a_pairwise_model_amo
         trained = len(epochs)
         assert trials.measure({"model": "sasrec"}) == present and len(epochs) == trained
         assert not scratch.workspace.folder("baselines").exists()
+        with pytest.raises(OutOfTimeError), time_limit(0):
+            trials.measure({"recipe.lr": 0.01})
+        assert len(epochs) == trained and not list(home("resume").iterdir())
     assert trials.figure.curve == "validation_ndcg_among_drawn_negatives"
     assert {(epoch["phase"], epoch["seed"]) for epoch in epochs} == {("train", 3)}
     assert read == {"train", "validation"}
     assert len(server.billed) == len(planted.ITEMS)
 
 
-def test_the_tuned_params_give_the_same_top_ten_in_dvc_repro_and_once_fit(workspace, tmp_path, capsys):
+def test_the_tuned_params_give_the_same_top_ten_in_dvc_repro_and_once_fit(workspace, tmp_path):
     planted.write_log(tmp_path / "raw")
     workspace.set(dataset="tables", source="../raw", train={"epochs": 2, "seeds": [5]})
-    workspace.override(recipe={"lr": 1e-9, "word_lr": 1e-9, "item_id_lr": 1e-9, "evidence": None})
-    main(["tune", "recipe.item_id_lr=0.05..0.5", "--trials", "2"])
-    printed, _, advice = capsys.readouterr().out.partition("`dvc repro`:")
+    workspace.override(
+        recipe={"lr": 1e-9, "word_lr": 1e-9, "item_id_lr": 1e-9, "evidence": None, "width": 16}
+    )
+    output = workspace.shell("once", "tune", "recipe.item_id_lr=0.05..0.5", "--trials", "2")
+    printed, _, advice = output.partition("`dvc repro`:")
     kept = yaml.safe_load(advice)
     assert 0.05 <= kept["overrides"]["recipe"]["item_id_lr"] <= 0.5
 

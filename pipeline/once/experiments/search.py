@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+import torch
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
@@ -16,6 +17,7 @@ from once.experiments.spaces import Space
 from once.storage.hashing import derive_seed
 from once.storage.home import AbandonedError
 from once.training.listeners import listening
+from once.training.time_limit import OutOfTimeError, time_limit
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ RANDOM_TRIALS = 4  # the first among them; then the sampler learns from the resu
 UNPRUNED_TRIALS = 2  # that finish before any is pruned
 UNPRUNED_EPOCHS = 1  # at the start of each trial, when a high learning rate looks worse than it is
 MOST_FAILURES = 5  # in a row
+MOST_KILLS = 2  # of one trial, after which it counts as failed
 
 Measure = Callable[[Changes], float]  # trains with these changes to the params, and gives the figure
 
@@ -108,6 +111,11 @@ class Search:
         self._study.enqueue_trial(dict(point))
         return self._study.ask({key: self.space.distributions[key] for key in point})
 
+    def _kills(self, trial: optuna.Trial) -> int:
+        """How often the process died at this trial's point, with no chance to record the time."""
+        earlier = [each.user_attrs for each in self._study.trials[:-1] if each.params == trial.params]
+        return sum("started" in record and "seconds" not in record for record in earlier)
+
     def _drop(self, number: int) -> None:
         self._study.tell(number, state=TrialState.FAIL)
 
@@ -120,8 +128,6 @@ class Search:
         start = time.monotonic()
 
         def on_epoch(epoch: Mapping[str, Any]) -> None:
-            if time.monotonic() - start > seconds:
-                raise _OutOfTimeError
             if epoch["phase"] == "train" and self.figure in epoch:
                 trial.report(epoch[self.figure], epoch["epoch"])
                 if trial.should_prune():
@@ -129,14 +135,16 @@ class Search:
 
         value = None
         try:
-            with listening(on_epoch):
+            if not first and self._kills(trial) >= MOST_KILLS:
+                raise OnceError("its process was killed each time, perhaps for lack of memory.")
+            with listening(on_epoch), time_limit(seconds):
                 value = self._measure(changes)
             state, outcome = TrialState.COMPLETE, f"{value:.4f}"
-        except _OutOfTimeError:
+        except OutOfTimeError:
             state, outcome = TrialState.FAIL, None
         except AbandonedError as pruned:
             state, outcome = TrialState.PRUNED, str(pruned)
-        except OnceError as error:
+        except (OnceError, MemoryError, torch.OutOfMemoryError) as error:
             if first:
                 raise
             state, outcome = TrialState.FAIL, f"failed: {error}"
@@ -151,7 +159,3 @@ class Search:
 def _has_ended(trial: FrozenTrial) -> bool:
     """Whether a trial came to its own end, and was not cut short by the clock or by a crash."""
     return trial.state.is_finished() and "outcome" in trial.user_attrs
-
-
-class _OutOfTimeError(AbandonedError):
-    pass

@@ -19,6 +19,7 @@ from once.training import checkpoint
 from once.training.checkpoint import Curves
 from once.training.network import Network
 from once.training.objective import Objective
+from once.training.time_limit import require_time
 
 CHECKPOINT_SECONDS = 60.0
 SAVING_SHARE = 0.05  # of the time: a checkpoint that is slow to write is written less often
@@ -95,6 +96,7 @@ def fit(
                 optimizer.zero_grad()
                 total += loss.detach()
                 bar.update()
+                require_time()
                 if (start := time.monotonic()) >= due:
                     state.step = step + 1
                     state.loss = total.item()
