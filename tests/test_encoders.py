@@ -13,6 +13,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModel
 
 import tiny_encoders
+from once.dire.concator import load_tokenizer
 from once.dire.frozen import FrozenLayers
 from once.dire.states import States
 from once.dire.whole_models import SentenceModel
@@ -164,6 +165,14 @@ def test_a_model_that_cannot_be_tuned_gets_one_instruction(workspace, models):
         workspace.set(encoder=models["t5"]).run("plan")
     with pytest.raises(OnceError, match="is for a frozen encoder"):
         workspace.set(encoder=models["gpt2"]).override(encoder={"pooling": "own"}).run("plan")
+
+
+def test_an_older_models_vocabulary_serves_as_its_tokenizer(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(OnceError, match=r"holds no tokenizer\.json"):
+        load_tokenizer(tmp_path)
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nlamp\n##s\n")
+    assert load_tokenizer(tmp_path).encode("Lamps").ids == [2, 5, 6, 3]
 
 
 def with_a_pickle(folder):
