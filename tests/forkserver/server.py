@@ -62,7 +62,7 @@ def can_run(arguments, environment, folder):
 def die_with(client):
     with suppress(ConnectionError):
         client.recv(1)
-    os.killpg(0, signal.SIGKILL)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def run(module):
@@ -102,7 +102,6 @@ def answer(client):
     import_module("numpy").random.seed()
     import_module("torch").default_generator.seed()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.setsid()
     threading.Thread(target=die_with, args=[client], daemon=True).start()
     status = run(arguments[1])
     threading._shutdown()  # as an interpreter ends
