@@ -8,7 +8,7 @@ run: install
 	"$(BIN)/dvc" repro
 
 test: install
-	"$(BIN)/pytest" -n 2 --dist worksteal
+	"$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	"$(BIN)/ruff" check

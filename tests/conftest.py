@@ -13,6 +13,13 @@ from workspace import Workspace
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the suite runs one process on each core
+# Each file runs whole in one process. These go first, so that no core is left waiting at the end.
+SLOWEST = ["install", "crashes", "ablate", "dvc", "never_pay_twice", "ranks", "sharing", "local", "serving"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(autouse=True, scope="module")
