@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from once.errors import OnceError
+from once.steps.launch import launch
 from workspace import Workspace, on_a_new_machine
 
 
@@ -41,7 +42,10 @@ def test_the_same_inputs_give_the_same_hashes_elsewhere(workspace, server, llama
     on_a_new_machine(monkeypatch, tmp_path / "their home")
     other = Workspace.create(tmp_path / "else/where")
     other.set(encoder=shutil.copytree(llama, tmp_path / "their model"), augment="all+up+cg")
-    other.shell("dvc", "repro", forked=False)  # and so with another seed for Python's hashes
+    monkeypatch.chdir(other.root)
+    for stage in other.stages:  # in this process, whose seed for Python's hashes is not the forks'
+        launch(stage, as_rank=False)
+    other.shell("dvc", "commit", "--force")
     assert hashes(other) == hashes(workspace)
     for path in filter(os.path.isfile, workspace.root.glob("data/**/*")):
         assert not any(
