@@ -4,8 +4,22 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from once.cli import ablate, cases, estimate, export, init, prune, recommend, similar, tune, update, upgrade
+from once.cli import (
+    ablate,
+    cases,
+    estimate,
+    export,
+    init,
+    prune,
+    recommend,
+    serve,
+    similar,
+    tune,
+    update,
+    upgrade,
+)
 from once.runtime.console import console
+from once.runtime.environment import skip_final_collection
 
 COMMANDS = {
     "init": init,
@@ -19,6 +33,7 @@ COMMANDS = {
     "export": export,
     "update": update,
     "prune": prune,
+    "serve": serve,
 }
 
 
@@ -29,5 +44,6 @@ def main(command_line: Sequence[str] | None = None) -> None:
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = vars(parser.parse_args(command_line))
+    skip_final_collection()
     with console():
         COMMANDS[arguments.pop("command")].run(**arguments)

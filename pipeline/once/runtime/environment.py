@@ -3,7 +3,9 @@
 This module imports only the standard library, so that it loads on a bare GPU host.
 """
 
+import atexit
 import ctypes
+import gc
 import math
 import os
 import platform
@@ -51,12 +53,18 @@ LAUNCHER = Variable("ONCE_LAUNCHER")  # a command that starts one process for ea
 ACTIVATIONS_GB = NumberVariable("ONCE_ACTIVATIONS_GB", least=0)  # memory for a training step's activations
 BUDGET_USD = NumberVariable("ONCE_BUDGET_USD", least=0)  # the most that a run, a grid or a queue may spend
 CONCURRENCY = NumberVariable("ONCE_CONCURRENCY", least=1)  # the most requests in flight
+SERVE_TOKEN = Variable("ONCE_SERVE_TOKEN")  # what each request to `once serve` must carry
 GRID_LEDGER = Variable("ONCE_GRID_LEDGER")  # set by `once ablate`: where its cells record what they spend
 
 
 def is_first_rank() -> bool:
     """Whether this process is the only one of its stage, or the first of those that torchrun started."""
     return os.environ.get("RANK", "0") == "0"
+
+
+def skip_final_collection() -> None:
+    """Spare the garbage collection at exit, which takes a second once torch and transformers are loaded."""
+    atexit.register(gc.freeze)
 
 
 def tune_process() -> None:

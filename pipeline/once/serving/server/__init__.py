@@ -1,0 +1,1 @@
+"""`once serve`: an exported model over HTTP. docs/server.md describes it."""
