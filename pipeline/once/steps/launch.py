@@ -9,20 +9,21 @@ from importlib import import_module
 from pathlib import Path
 
 from once.errors import OnceError
-from once.runtime.environment import LAUNCHER, is_first_rank, tune_process
+from once.runtime.environment import LAUNCHER, is_first_rank, skip_final_collection, tune_process
 from once.workspace import timings
-from once.workspace.paths import Workspace
+from once.workspace.paths import TASKS, Workspace
 
 DISTRIBUTED = ("cache", "cache_synthetic", "train", "evaluate")
 
 
 def launch(stage: str, *, as_rank: bool) -> None:
     """Run a stage in the current directory. `as_rank` marks a process that the launcher started."""
+    skip_final_collection()
     workspace = Workspace(Path())
     start = time.monotonic()
     logging.getLogger("once.runtime.device").setLevel(logging.DEBUG)  # a stage that computes names its device
     launcher = shlex.split(LAUNCHER.text() or "")
-    if stage in (*DISTRIBUTED, "baselines"):
+    if stage in (*DISTRIBUTED, *TASKS, "baselines"):
         tune_process()
     if as_rank:
         from once.runtime import distributed
