@@ -39,7 +39,12 @@ class PlainEncoder(ContentEncoder):
             tuned = tuple(f"{family.layers}.{number}." for number in range(frozen, depth))
             names = [name for name, _ in self.model.named_modules() if name.startswith(tuned)]
             targets = [name for name in names if name.endswith(family.lora_targets)]
-            config = LoraConfig(r=lora.r, lora_alpha=lora.lora_alpha, target_modules=targets)
+            config = LoraConfig(
+                r=lora.r,
+                lora_alpha=lora.lora_alpha,
+                target_modules=targets,
+                fan_in_fan_out=lora.fan_in_fan_out,
+            )
             inject_adapter_in_model(config, self.model)
         for name, parameter in top.named_parameters():
             if parameter.requires_grad:
