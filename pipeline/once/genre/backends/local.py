@@ -78,7 +78,7 @@ class LocalModel:
 
     def answer(self, requests: Mapping[str, Payload]) -> Iterator[list[Reply]]:
         """One task's replies, a batch at a time. A resumed run forms the same batches of what is left."""
-        before, after = self._frame(next(iter(requests.values()))["messages"])
+        before, after = self.frame(next(iter(requests.values()))["messages"])
         prefix = Decoding(replies=1, capacity=len(before), prefix=None, device=self.device)
         self._logits(prefix, Ragged.from_lists([before]), np.zeros(1, int), np.zeros(1, int))
 
@@ -88,7 +88,7 @@ class LocalModel:
         prompts = sorted(zip(map(len, encodings), requests, encodings, strict=True))
         batch: list[Draft] = []
         for number, (length, key, encoding) in enumerate(prompts, 1):
-            batch.append(self._draft(key, requests[key], encoding.ids + after))
+            batch.append(self.draft(key, requests[key], encoding.ids + after))
             capacity = length + len(after) + requests[key]["max_tokens"]
             if len(batch) * capacity >= BATCH_TOKENS or number == len(prompts):
                 self._write(
@@ -97,7 +97,7 @@ class LocalModel:
                 yield [self._reply(draft, len(before)) for draft in batch]
                 batch = []
 
-    def _frame(self, messages: Messages) -> list[list[int]]:
+    def frame(self, messages: Messages) -> list[list[int]]:
         """The chat's tokens before and after the last message's text."""
         chat = [*messages[:-1], {"role": "user", "content": PLACEHOLDER}]
         text = self.tokenizer.apply_chat_template(
@@ -107,7 +107,7 @@ class LocalModel:
             self.tokenizer.encode(part, add_special_tokens=False) for part in str(text).split(PLACEHOLDER)
         ]
 
-    def _draft(self, key: str, body: Payload, prompt: list[int]) -> Draft:
+    def draft(self, key: str, body: Payload, prompt: list[int]) -> Draft:
         grammar = LLMatcher.grammar_from_json_schema(json.dumps(body["schema"]), defaults=SPACING)
         rng = np.random.default_rng(derive_seed(key))
         draft = Draft(key, body, len(prompt), prompt, LLMatcher(self.vocabulary, grammar), rng)
