@@ -78,6 +78,15 @@ def test_minds_logs_become_the_same_tables(released):
     }
 
 
+def test_released_summaries_can_be_read_at_greater_length_but_not_reworded(released):
+    workspace = released("book", "cs").override(augment={"prompts": {"cs": "mine.yaml"}})
+    (workspace.root / "mine.yaml").write_text("field_tokens: 80")
+    assert workspace.run("plan").json("data/plan/tokenize.json")["settings"]["fields"]["summary"] == 80
+    (workspace.root / "mine.yaml").write_text("prompt: Describe it in French.")
+    with pytest.raises(OnceError, match="only to the paper's own prompts, and cs has one of yours"):
+        workspace.run("plan")
+
+
 def test_a_history_beyond_the_benchmarks_is_a_leak_but_a_repeat_is_not(workspace, released, tmp_path):
     history = workspace.run("plan", "ingest").table("ingest/users")["history"][0].to_list()
     beyond = min(set(range(96)) - set(history))

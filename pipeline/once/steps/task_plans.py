@@ -3,7 +3,7 @@
 from once.config.datasets import Dataset
 from once.config.llm import TaskPlan
 from once.config.settings import Settings
-from once.config.task_files import STAGE_TASKS, SUMMARY
+from once.config.task_files import STAGE_TASKS, SUMMARY, TaskFile, built_in_task
 from once.data import release_files
 from once.data.files.download import identify
 from once.data.sets.own_tables.finding import ITEM_TABLES
@@ -48,7 +48,12 @@ def task_plans(settings: Settings) -> dict[str, TaskPlan]:
 
 
 def _require_released(settings: Settings, on: list[str]) -> None:
-    if own := [name for name in on if name in (*settings.augment.added, *settings.augment.prompts)]:
+    def asked(file: TaskFile) -> dict[str, object]:
+        return file.model_dump(exclude={"field_tokens"})
+
+    files = settings.augment.files
+    added = settings.augment.added
+    if own := [name for name in on if name in added or asked(files[name]) != asked(built_in_task(name))]:
         raise OnceError(
             f"params.yaml: llm: release has replies only to the paper's own prompts, and {own[0]} has one of "
             "yours. Choose llm: local or openai."
