@@ -65,7 +65,7 @@ def test_the_docs_example_is_priced_capped_asked_once_audited_and_read(workspace
     workspace.override(llm={"budget_usd": 1}).set(encoder=llama).run("plan", "summarize", "tokenize")
     system, example, _, _ = server.billed[0]["messages"]
     assert "enjoy this news" in system["content"] and "roast chicken" in example["content"]
-    _, audience, tone = workspace.table("summarize/summaries").select("item_id", "audience", "tone").row(0)
+    _, audience, tone = workspace.table("summarize/summaries").row(0)
     assert first_text(workspace).endswith(f"<audience> {audience} <tone> {tone}")
     audit = workspace.json("data/summarize/audit.json")["added"]["audience"]
     assert (audit["answered"], audit["usd"]) == (ITEMS, pytest.approx(server.usd))

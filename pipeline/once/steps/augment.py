@@ -63,8 +63,9 @@ def augment(workspace: Workspace, stage: str) -> None:
             counts = table.height, len(done.outcomes)
             logger.info("%s: %d of %d rows answered. See data/%s/audit.json.", task.task, *counts, stage)
 
+    written = tables[1:] if plan.added and not plan.llm else tables
     with workspace.output(stage) as folder:
-        merge_results(plan.file.into, tables).write_parquet(folder / TASKS[stage])
+        merge_results(plan.file.into, written).write_parquet(folder / TASKS[stage])
         if stage == "profile":
             tables[0].write_parquet(folder / INTERESTS)
         write_replies(folder, {reply.key: reply for reply in replies}.values())
