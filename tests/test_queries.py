@@ -229,7 +229,7 @@ def test_a_near_miss_is_that_item_and_a_known_id_needs_no_title(model):
         assert model.recommend(history=[twin], candidates=["Twin"]) == []
 
 
-@pytest.mark.parametrize(("history", "meant"), [(["20", "50"], 20), (["20", "Twin"], 3), (["20"], 20)])
+@pytest.mark.parametrize(("history", "meant"), [(["20", "50"], 20), (["20", "Twin"], 3), (["20"], 3)])
 def test_a_string_that_is_an_id_and_a_title_is_read_like_its_company(model, history, meant):
     found = model.recommend(history=history, k=400)
     assert {3, 20} - {*ids(found)} == {meant}

@@ -58,20 +58,17 @@ class Catalogue:
         """A shortcut for a long list: the rows, if it has nothing but known ids."""
         try:
             ids = [item["item_id"] if isinstance(item, dict) else str(item) for item in items]
-            return np.fromiter(map(self.rows.__getitem__, ids), np.int64, len(ids))
+            rows = np.fromiter(map(self.rows.__getitem__, ids), np.int64, len(ids))
         except KeyError:
             return None
+        return rows if self._are_ids(items) else None
 
     def mentions(self, items: Sequence[str | int | Fields], field: str) -> list[Mention]:
-        """A string such as "1984" may be one item's id and another's title. Its company says which."""
-        strings = {item for item in items if isinstance(item, str)}
-        ids = strings & self.rows.keys()
-        twofold = {text for text in ids if self._titled_otherwise(text)}
-        among_titles = ids == twofold and any(not self._looks_like_id(text) for text in strings - ids)
-        among_ids = ids == strings and len(ids) > 1
+        """A string such as "1984" may be one item's id and another's title. Among other ids it is the id."""
+        are_ids = self._are_ids(items)
         return [
-            self._twofold(item, field, as_title=among_titles)
-            if isinstance(item, str) and item in twofold and not among_ids
+            self._as_title(item, field)
+            if isinstance(item, str) and not are_ids and self._is_twofold(item)
             else self._mention(self._as_fields(item), field)
             for item in items
         ]
@@ -116,15 +113,19 @@ class Catalogue:
         match = Match(field, title, "ambiguous", *self._name(first), self._named(others))
         return Mention(title, found.rows, match=match)
 
-    def _twofold(self, text: str, field: str, *, as_title: bool) -> Mention:
-        readings = [self.rows[text]], self._titled_otherwise(text)
-        rows, others = reversed(readings) if as_title else readings
-        match = Match(field, text, "ambiguous", *self._name(rows[0]), self._named(others))
-        return Mention(text, rows, match=match)
+    def _are_ids(self, items: Sequence[str | int | Fields]) -> bool:
+        """Judged by the first string that can be only an id or only a title."""
+        strings = [item for item in items if isinstance(item, str)]
+        first = next((text for text in strings if not self._is_twofold(text)), None)
+        return not strings if first is None else "item_id" in self._as_fields(first)
 
-    def _titled_otherwise(self, item_id: str) -> Sequence[int]:
-        rows = self.by_title.exact(item_id)
-        return () if self.rows[item_id] in rows else rows
+    def _is_twofold(self, text: str) -> bool:
+        return text in self.rows and self.rows[text] not in (self.by_title.exact(text) or [self.rows[text]])
+
+    def _as_title(self, text: str, field: str) -> Mention:
+        rows = self.by_title.exact(text)
+        match = Match(field, text, "ambiguous", *self._name(rows[0]), self._named([self.rows[text]]))
+        return Mention(text, rows, match=match)
 
     def _name(self, row: int) -> tuple[str, str]:
         return self.ids[row], self.titles[row]

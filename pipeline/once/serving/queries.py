@@ -201,7 +201,7 @@ class Lookup:
         if items is None:
             return NO_ROWS
         listed = as_items(items, field, self._builder.text_fields)
-        rows = self._catalogue.rows_of_ids(listed) if len(listed) > 1 else None
+        rows = self._catalogue.rows_of_ids(listed)
         return self._catalogue.mentions(listed, field) if rows is None else rows
 
     def _mentions(self, items: Items | None, field: str) -> list[Mention]:
