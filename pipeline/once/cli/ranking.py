@@ -1,5 +1,6 @@
 """What `once recommend` and `once similar` share: choosing a model, and showing ranked rows."""
 
+import gc
 import json
 import sys
 from argparse import ArgumentParser
@@ -12,6 +13,7 @@ from once.errors import OnceError
 
 if TYPE_CHECKING:
     from once.serving.bundle import Bundle
+    from once.serving.model import Model
     from once.serving.results import Recommendations
 
 MOST_NOTES = 10
@@ -45,6 +47,18 @@ def add_workspace_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="the model that was evaluated, before its final fit on every row",
     )
+
+
+def open_model(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Model":
+    """The libraries' objects last as long as the command, so no time is spent looking for garbage in them."""
+    gc.disable()
+    try:
+        from once.serving.model import Model
+
+        return Model(open_bundle(exported, seed, trust, evaluated))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def open_bundle(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Bundle":

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_bundle, show_items
+from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_model, show_items
 from once.errors import OnceError
 
 
@@ -58,18 +58,18 @@ def run(
     if output and (explain or fallback):
         raise OnceError("--explain and --fallback are for a --user or --history. Leave them out with --all.")
 
-    from once.serving.model import Model
-    from once.storage.table_files import write_table, writer_for
-
     if output:
+        from once.storage.table_files import write_table, writer_for
+
         writer_for(output)  # an unknown suffix is refused before the model is loaded
-    bundle = open_bundle(exported, seed, trust, evaluated)
+    model = open_model(exported, seed, trust, evaluated)
+    if output and not model.user_ids:
+        raise OnceError("This model was exported without its users, so --all has none to rank for.")
     candidates = None
     if candidate_file:
         from once.data.files.candidates import read_candidates  # polars takes a while to load
 
-        candidates = read_candidates(candidate_file, list(bundle.config.text.fields))
-    model = Model(bundle)
+        candidates = read_candidates(candidate_file, list(model.bundle.config.text.fields))
     request: dict[str, Any] = {
         "candidates": candidates,
         "exclude": exclude,

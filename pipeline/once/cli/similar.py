@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_bundle, show, show_items
+from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_model, show, show_items
 from once.errors import OnceError
 
 if TYPE_CHECKING:
@@ -33,9 +33,7 @@ def run(
     if len(titles) > 1 and (exclude or categories):
         raise OnceError("--exclude and --category are for the neighbours of one item.")
 
-    from once.serving.model import Model
-
-    model = Model(open_bundle(exported, seed, trust, evaluated))
+    model = open_model(exported, seed, trust, evaluated)
     if len(titles) == 1:
         show_items(model.similar(titles[0], k=k, exclude=exclude, categories=categories), as_json=as_json)
     else:
