@@ -1,5 +1,6 @@
 """The Python API of a trained model."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +31,8 @@ from once.serving.visits import Visitors
 if TYPE_CHECKING:
     from once.serving.item_encoder import ItemEncoder
     from once.serving.update import Summarize
+
+logger = logging.getLogger(__name__)
 
 USERS_PER_CALL = 512
 Part = TypeVar("Part")
@@ -126,6 +129,9 @@ class Model:
             history=[], candidates=candidates, exclude=exclude, categories=categories, k=k, variety=variety
         )
         query = self._queries.build(request)
+        for match in query.matches:
+            if match.how != "new":
+                logger.info("%s", match)
         for block in self._user_blocks(users):
             picks = self._ranker.rank_exactly([replace(query, user=row) for row in block.tolist()])
             counts = [len(each.rows) for each in picks]

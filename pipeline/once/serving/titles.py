@@ -108,24 +108,26 @@ class TitleIndex:
         return Found(rows, "clear" if self._have_one_title(rows) and not sequel else "beginnings")
 
     @cached_property
-    def _exact(self) -> dict[str, list[int]]:
+    def _exact(self) -> dict[str, tuple[int, ...]]:
         return self._grouped(map(plain, self._titles))
 
     @cached_property
-    def _names(self) -> dict[str, list[int]]:
+    def _names(self) -> dict[str, tuple[int, ...]]:
         return self._grouped(map(_name, self._titles))
 
     @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self._names)
 
-    def _grouped(self, keys: Iterable[str]) -> dict[str, list[int]]:
+    def _grouped(self, keys: Iterable[str]) -> dict[str, tuple[int, ...]]:
         listed = list(keys)
         rows = defaultdict(list)
         for row in self._order:
             rows[listed[row]].append(row)
         rows.pop("", None)
-        return dict(rows)
+        return {
+            key: tuple(found) for key, found in rows.items()
+        }  # which the garbage collector need not visit
 
 
 def plain(title: str) -> str:
