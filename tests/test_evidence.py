@@ -134,8 +134,7 @@ def with_series(workspace):
 
 def test_the_served_model_knows_the_newest_rows_and_explains_itself(workspace, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(reranker, "SHORTLIST", 30)
-    with_series(workspace)
-    workspace.run()
+    with_series(workspace).run()
     for evaluated in (False, True):
         write_export(read_bundle(workspace.paths, evaluated=evaluated), tmp_path / str(evaluated))
         model = once.load(tmp_path / str(evaluated))

@@ -274,6 +274,15 @@ def test_a_vector_librarys_best_items_reranked_are_the_recommended_ones(any_mode
     assert_same(everything, any_model.recommend(history=[50, "Unheard-of news"], exclude=[51], k=50))
 
 
+def test_an_export_with_no_users_serves_histories_and_strangers(model, tmp_path):
+    model.save(tmp_path / "model", users=False)
+    bare = once.load(tmp_path / "model")
+    assert bare.recommend(user=30, history=[200], fallback=True) == bare.recommend(history=[200]) != []
+    assert bare.user_vectors().shape == (0, bare.item_vectors().shape[1])
+    with pytest.raises(SystemExit, match="without its users"):
+        main(["recommend", "--model", str(tmp_path / "model"), "--all", str(tmp_path / "all.csv")])
+
+
 def test_the_command_takes_a_visit_and_filters_and_says_what_it_matched(bundles, model, capsys):
     visit = ["--user", "30", "--history", "The Godfather", "--history", "200"]
     filters = ["--category", "Comedy", "--exclude", "203", "--variety", "0.3"]

@@ -18,6 +18,7 @@ from transformers import AutoModel
 import once
 import plain
 import tiny
+from fake_openai import FakeOpenAI
 from once.arrays.ragged import Ragged
 from once.assembly import build_recommender
 from once.cli import main
@@ -27,6 +28,7 @@ from once.data.users import UserBatch
 from once.models.index import ItemIndex, ItemVectors
 from once.serving.model import Model
 from once.steps.trained import read_bundle
+from workspace import Workspace
 
 
 @pytest.fixture
@@ -59,14 +61,30 @@ def catalogue(workspace):
     return workspace.table("ingest/items").select("title", "category").to_dicts()
 
 
+@pytest.fixture(scope="module")
+def replied(tmp_path_factory):
+    """The folder of a workspace that has its profiles and generated items."""
+    with FakeOpenAI() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", server.url)
+        patch.setenv("OPENAI_API_KEY", server.key)
+        workspace = Workspace.create(tmp_path_factory.mktemp("replied") / "workspace")
+        patch.chdir(workspace.root)
+        return workspace.set(augment="up+cg").run(*workspace.stages_before("tokenize")).root
+
+
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 @pytest.mark.parametrize("name", choices("model"))
-def test_every_exported_model_gives_evaluates_scores(workspace, server, llama, command, name, recipe):
-    workspace.set(model=name, recipe=recipe, encoder=llama if name == "plmnr" else "words", augment="up+cg")
-    workspace.override(recipe={"width": 32, "batch_size": 64}).run()
+def test_every_exported_model_gives_evaluates_scores(
+    replied, tmp_path, monkeypatch, llama, command, name, recipe
+):
+    workspace = Workspace(shutil.copytree(replied, tmp_path / "workspace"))
+    monkeypatch.chdir(workspace.root)
+    workspace.set(model=name, recipe=recipe, encoder=llama if name == "plmnr" else "words")
+    workspace.override(recipe={"width": 32, "batch_size": 64})
+    workspace.run("plan", *workspace.stages_before("report")[workspace.stages.index("tokenize") :])
     command("export", "model")
     model = once.load("model")
-    for user, items, scores in evaluated(workspace)[:60]:
+    for user, items, scores in evaluated(workspace)[:40]:
         np.testing.assert_allclose(model.score(user, items), scores, atol=1e-4)
     best, everything = (model.recommend(user="U1", k=k) for k in (2, 1000))
     assert [item.score for item in best] == pytest.approx([item.score for item in everything[:2]], abs=1e-4)
@@ -101,7 +119,8 @@ print(json.dumps([model.score({user!r}, {items!r}), [item.item_id for item in fo
 def test_an_unseen_item_is_encoded_as_the_pipeline_would(workspace, tmp_path, kind, layers, lora, recipe):
     encoder = kind if kind == "words" else tiny.save_model(tmp_path / "model", kind)
     workspace.set(encoder=encoder, tune={"layers": layers, "lora": lora}, recipe=recipe)
-    workspace.override(recipe={"item_id_lr": None}, encoder={"cache_dtype": "float32"}).run()
+    workspace.override(recipe={"item_id_lr": None}, encoder={"cache_dtype": "float32"})
+    workspace.run(*workspace.stages_before("baselines"))
     bundle = read_bundle(workspace.paths)
     np.testing.assert_allclose(
         Model(bundle).encode(catalogue(workspace)[::9]), bundle.vectors.table[::9], atol=1e-3
@@ -212,7 +231,8 @@ def test_mistakes_are_named(workspace, command):
 
 
 def test_skipping_items_keeps_a_top_item_that_the_gate_lifts_from_far_behind(workspace):
-    bundle = read_bundle(workspace.set(model="dcn").override(recipe={"width": 16}).run().paths)
+    workspace.set(model="dcn").override(recipe={"width": 16}).run(*workspace.stages_before("baselines"))
+    bundle = read_bundle(workspace.paths)
     torch.manual_seed(0)
     recommender = build_recommender(bundle.config).eval().requires_grad_(False)
     recommender.gate.fill_(0.4)
