@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from string import ascii_lowercase
 from typing import Literal
 
@@ -81,7 +83,10 @@ class TitleIndex:
             return []
         letters = {*ascii_lowercase, " ", *name}
         edits = set()
-        for n in range(len(name) + 1):
+        place = bisect_left(self._sorted, name)
+        # Up to its typo a name is like the one that was meant, and none is so for longer than a neighbour.
+        agreed = [_agreement(name, other) for other in self._sorted[max(0, place - 1) : place + 1]]
+        for n in range(max(agreed, default=0) + 1):
             head = name[:n]
             tail = name[n:]
             rest = tail[1:]
@@ -137,6 +142,11 @@ def plain(title: str) -> str:
 def parsed(title: str) -> tuple[str, set[str]]:
     """A title's words with no accents, punctuation or article; and the words of its notes in brackets."""
     return _name(title), {word for note in NOTE.findall(title) for word in _words(note.casefold()).split()}
+
+
+def _agreement(first: str, second: str) -> int:
+    """The length of the beginning that they share."""
+    return len([*takewhile(bool, map(eq, first, second))])
 
 
 def _name(title: str) -> str:
