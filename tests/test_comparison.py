@@ -60,6 +60,25 @@ def test_the_best_cell_is_chosen_on_validation_and_one_seed_gives_no_p_value(tmp
     assert [row["p"] for row in rows] == ["", "1.000", "", "", "1.000", "1.000"]
 
 
+def test_generated_items_are_tested_on_new_and_warm_users_apart(tmp_path):
+    run = runs.impressions(tmp_path.parent)
+    made = grid("table5 model=naml")
+    results = [run.result(cell) for cell in made.cells]
+    for title, group in (("New users", "new_users"), ("Warm users", "warm_users")):
+        figure = f"{100 * run.json('metrics.json')[group]['auc']:.2f}"
+        assert [row["Test AUC"] for row in table(made, results, title)] == [figure, figure]
+
+
+def test_a_gain_for_each_dollar_is_over_the_same_fields_without_the_written_one(tmp_path):
+    made = grid("recipe.lr=1,2,3")
+    results = [runs.impressions(tmp_path.parent).result(cell) for cell in made.cells]
+    for n, fields in enumerate([["title"], ["category", "title"]]):
+        results[n].summary["audits"] = {}
+        results[n].summary["settings"]["dataset"]["fields"] = fields
+        results[n] = replace(results[n], cases=results[n].cases.with_columns(pl.col("auc") - 0.03 + 0.01 * n))
+    assert [row["Gain"] for row in table(made, results, "Gain for each dollar")] == ["+2.00"]
+
+
 def test_a_log_is_compared_by_top_k(tmp_path):
     result = runs.log(tmp_path.parent).result
     # The second cell ranked only a sample, on which it is the worse, though its mean is the higher.

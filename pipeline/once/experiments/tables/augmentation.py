@@ -29,11 +29,16 @@ def new_and_warm_users(grid: Grid, rows: Rows) -> Iterator[Table]:
 
 def gains(rows: Rows) -> Table:
     """As in the paper's Table 7: what each augmentation adds to the same cell without it."""
-    plain = {_key_without_genre(row): row for row in rows if not row.result.summary["audits"]}
+    plain = defaultdict(list)
+    for row in rows:
+        if not row.result.summary["audits"]:
+            plain[_key_without_genre(row)].append(row)
     by_kind = defaultdict(list)
     for row in rows:
         summary = row.result.summary
-        if summary["audits"] and (twin := plain.get(_key_without_genre(row))):
+        twins = [other for other in plain[_key_without_genre(row)] if _fields(other) <= _fields(row)]
+        if summary["audits"] and twins:
+            twin = max(twins, key=lambda other: len(_fields(other)))
             augment = summary["settings"]["augment"]
             name = "+".join(augment["tasks"])
             if {"cg", "up_cg"} & set(augment["tasks"]):
@@ -56,8 +61,11 @@ def gains(rows: Rows) -> Table:
 
 
 def _key_without_genre(row: Comparison) -> str:
-    """Equal for cells that differ only in their augmentation."""
+    """Equal for cells that differ only in their augmentation and their fields, to which a task may add."""
     settings = row.result.summary["settings"]
     rest = {name: part for name, part in settings.items() if name not in ("augment", "llm", "dataset")}
-    fields = [name for name in settings["dataset"]["fields"] if name != "description"]
-    return digest(rest, settings["dataset"] | {"fields": fields}, row.result.summary["test_set"])
+    return digest(rest, settings["dataset"] | {"fields": None}, row.result.summary["test_set"])
+
+
+def _fields(row: Comparison) -> set[str]:
+    return set(row.result.summary["settings"]["dataset"]["fields"])
