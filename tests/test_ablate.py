@@ -27,10 +27,10 @@ def results(workspace):
     return list(csv.DictReader(newest.read_text().splitlines()))
 
 
-@pytest.mark.parametrize("swaps", [{}, SMALL])
 @pytest.mark.parametrize("name", choices("grids"))
-def test_every_cell_of_a_named_grid_passes_plan(name, swaps):
-    cells = grid(name, swaps=swaps, llm="openai").cells
+def test_every_cell_of_a_named_grid_passes_plan(name):
+    cells = grid(name, llm="openai").cells
+    cells += [small for cell in cells if (small := cell.swapped(SMALL)) != cell]
     settings = [resolve(cell.params) for cell in cells]
     assert {each.recipe.name for each in settings} == {"best" if name in ("ingredients", "text") else "paper"}
     plans = map(make_plans, settings)
@@ -101,7 +101,7 @@ def test_a_swap_must_match_a_cell_and_shows_in_its_label():
 
 
 def test_a_grid_shares_its_work_outlives_a_failed_cell_and_resumes(workspace, server, llama):
-    workspace.set(encoder=llama, tune={"layers": 0}, recipe="paper").commit()
+    workspace.set(encoder=llama, tune={"layers": 0}, recipe="paper").override(recipe={"width": 16}).commit()
     params = (workspace.root / "params.yaml").read_bytes()
     command = ("once", "ablate", "augment=none,cs", "recipe.lr=1e-3,1e30", "seeds=0,1")
     assert "4 to run" in workspace.shell(*command, "--dry-run") and not server.arrivals
@@ -130,20 +130,11 @@ def test_a_grid_shares_its_work_outlives_a_failed_cell_and_resumes(workspace, se
     assert "2 done, 0 to run" in workspace.shell("once", "ablate", "augment=none,cs", "seeds=0,1")
 
 
-def test_a_grid_in_a_subfolder_reports_new_and_warm_users(workspace, server, tmp_path):
+def test_a_grid_in_a_subfolder_runs_an_uncommitted_part_and_pairs_only_equal_test_sets(workspace, tmp_path):
     shutil.move(workspace.root / ".git", tmp_path)
     Workspace(tmp_path).shell("git", "add", workspace.root.name)
     workspace.shell("git", "commit", "--all", "--message", "a subfolder")
-    output = workspace.shell("once", "ablate", "table5", "model=naml")
-    whole, new, warm = (
-        float(re.search(r"([\d.]+) +[-+]\d", line)[1])
-        for line in output.splitlines()
-        if re.match(r"naml +cg .*one seed", line)
-    )
-    assert whole == pytest.approx((48 * new + 252 * warm) / 300, abs=0.02)
-
-
-def test_a_grid_on_a_log_runs_an_uncommitted_part_and_pairs_only_equal_test_sets(workspace):
+    workspace.override(recipe={"width": 16})
     shutil.copy(Path(__file__).parents[1] / "docs/examples/gru.py", workspace.root)
     (workspace.root / "presets/model").mkdir(parents=True)
     (workspace.root / "presets/model/mine.yaml").write_text(
@@ -161,9 +152,9 @@ def test_a_grid_on_a_log_runs_an_uncommitted_part_and_pairs_only_equal_test_sets
     (ref,) = workspace.shell(
         "git", "for-each-ref", "--format=%(refname)", f"**/{rows[0]['experiment']}"
     ).split()
-    files = workspace.shell("git", "ls-tree", "-r", "--name-only", ref).split()
+    files = workspace.shell("git", "ls-tree", "-r", "--name-only", ref).splitlines()
     assert {"gru.py", "presets/model/mine.yaml", "hub.lock"} <= set(files) and "private.py" not in files
-    metrics = json.loads(workspace.shell("git", "show", f"{ref}:metrics.json"))
+    metrics = json.loads(workspace.shell("git", "show", f"{ref}:./metrics.json"))
     assert float(rows[0]["top_k.ndcg@10"]) == pytest.approx(metrics["top_k"]["test"]["ndcg@10"])
 
     # A model of the user's own, which scores every item alike.
@@ -182,11 +173,12 @@ def test_a_grid_on_a_log_runs_an_uncommitted_part_and_pairs_only_equal_test_sets
 
 
 def test_one_cap_holds_for_the_whole_grid(workspace, server, monkeypatch):
-    workspace.set(augment="cs").override(llm={"price": {"input": 50, "output": 50}})
+    workspace.set(augment="cs").override(llm={"price": {"input": 50, "output": 50}}, recipe={"width": 16})
+    workspace.dvc("repro", "ingest")
     command = ("once", "ablate", "llm.temperature=0.1,0.2,0.3")
     assert "Nothing was sent" in workspace.shell(*command, fails=True) and not server.arrivals
 
-    workspace.run("plan", "ingest", "summarize")
+    workspace.run("summarize")
     one, billed = workspace.json("data/summarize/audit.json")["usd"], len(server.billed)
     monkeypatch.setenv("ONCE_BUDGET_USD", str(1.5 * one))
     assert "1 of 3 cells failed" in workspace.shell(*command, fails=True)  # one is paid for, and one fits

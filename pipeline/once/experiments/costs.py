@@ -19,6 +19,7 @@ from once.dire.architecture import Architecture, Shape, why_not_split
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
+from once.experiments.runner import is_ingested
 from once.genre.budget import CAP, cap_usd
 from once.genre.estimate import TaskEstimate, estimate_tasks
 from once.genre.journal.database import open_journal
@@ -31,11 +32,9 @@ from once.steps.ingest import write_tables
 from once.steps.plan import read_settings
 from once.steps.planning import make_plans, plan_files
 from once.storage import hub
-from once.storage.disk import read_json
 from once.storage.hashing import digest
 from once.storage.locations import locate_model
 from once.training.shown_items import ShownItems
-from once.workspace.dvc_internals import matches_lock
 from once.workspace.paths import TASKS, Workspace
 from once.workspace.repository import require_workspace
 
@@ -55,22 +54,12 @@ def estimate(workspace: Workspace) -> "CostEstimate":
 @contextmanager
 def ingested(workspace: Workspace, settings: Settings) -> Iterator[Path]:
     """A folder with the data set's tables: the workspace's own if they are current, else a scratch one."""
-    if _is_ingested(workspace, settings):
+    if is_ingested(workspace, plan_files(settings, workspace.root)["ingest"]):
         yield workspace.folder("ingest")
         return
     with tempfile.TemporaryDirectory() as scratch:
         write_tables(settings.dataset, Path(scratch))
         yield Path(scratch)
-
-
-def _is_ingested(workspace: Workspace, settings: Settings) -> bool:
-    """Whether dvc.lock says that data/ingest came from the plan that these settings have."""
-    plan = workspace.plan_file("ingest")
-    return (
-        plan.exists()
-        and read_json(plan) == plan_files(settings, workspace.root)["ingest"]
-        and matches_lock(workspace.root, "ingest")
-    )
 
 
 @dataclass

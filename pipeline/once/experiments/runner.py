@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from once.storage.disk import read_json, write_text
 from once.storage.hashing import digest
 from once.storage.home import exclusive
 from once.workspace import timings
-from once.workspace.dvc_internals import ObjectStore, locked_files, open_store
+from once.workspace.dvc_internals import ObjectStore, locked_files, matches_lock, open_store
 from once.workspace.paths import Workspace
 from once.workspace.repository import dvc, git
 
@@ -61,6 +62,7 @@ class ExperimentRunner:
         self._variables = {**variables, "DVC_ROOT": str(workspace.root.resolve())}
         self._clone = Clone(workspace)
         self._ingested: object = None  # the key of the tables that are in the clone
+        self._is_ingested = cache(lambda key: is_ingested(workspace, json.loads(key)))
 
     def finished(self, cell: Cell) -> Result | None:
         """The result of an experiment with the cell's settings, data and code, if its outputs are here."""
@@ -75,8 +77,10 @@ class ExperimentRunner:
         return None
 
     def ingest(self, cell: Cell) -> Path:
-        """The folder of the cell's tables."""
+        """The folder of the cell's tables: the workspace's own if they will do, which spares a run of DVC."""
         keys = self._keys(cell)
+        if self._is_ingested(json.dumps(keys["ingest"])):
+            return self._workspace.folder("ingest")
         if keys["ingest"] != self._ingested:
             self._ingested = None
             self._repro(cell, keys, "ingest")
@@ -129,6 +133,12 @@ class ExperimentRunner:
         if content is None:
             raise FileNotFoundError(name)
         return io.BytesIO(content)
+
+
+def is_ingested(workspace: Workspace, key: Mapping[str, Any]) -> bool:
+    """Whether dvc.lock says that data/ingest came from a plan file with this content."""
+    plan = workspace.plan_file("ingest")
+    return plan.exists() and read_json(plan) == key and matches_lock(workspace.root, "ingest")
 
 
 @contextmanager
