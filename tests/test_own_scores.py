@@ -127,7 +127,7 @@ def test_our_own_predictions_for_impressions_give_our_figures(tmp_path):
         (lambda rows: rows[10:], "no row for 1 of the 120 test cases"),
         (lambda rows: rows.with_columns(case_id=1), "line 2: the test split has no case '1'"),
         (lambda rows: rows.with_columns(item_id=pl.lit("{x}")), "line 2: the data has no item '{x}'"),
-        (lambda rows: rows.with_columns(score=float("nan")), "line 2: the score is not a finite"),
+        (lambda rows: rows.with_columns(score=float("nan")), "line 2: the score .* is not a finite"),
         (lambda rows: pl.concat([rows, rows[:1].with_columns(pl.col("rank") + 1)]), "has another rank"),
         (lambda rows: rows.filter(pl.col("rank") < 10), "too few for ndcg@10"),
         (lambda rows: rows.filter(pl.col("rank") < 6), "with drawn negatives"),

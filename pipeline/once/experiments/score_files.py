@@ -36,6 +36,7 @@ def read_scores(path: Path, data: Ingested, test: Cases) -> list[pl.DataFrame]:
     raw = table.rows(list(columns.values()), numeric=[columns[value]])
     rows = raw.select(
         "line",
+        given=raw[columns[value]],
         key=clean_ids(raw[columns[key]]),
         item_id=clean_ids(raw[columns["item"]]),
         score=as_numbers(raw[columns[value]]).cast(pl.Float64) * (1 if value == "score" else -1),
@@ -49,7 +50,7 @@ def read_scores(path: Path, data: Ingested, test: Cases) -> list[pl.DataFrame]:
     )
 
     refuse = table.file.refuse
-    refuse(rows.filter(pl.col("score").is_null()), f"the {value} is not a finite number")
+    refuse(rows.filter(pl.col("score").is_null()), f"the {value} {{given!r}} is not a finite number")
     refuse(rows.filter(seed=""), "the seed is missing")
     refuse(rows.filter(pl.col("case").is_null()), f"the test split has no {key} {{key!r}}. {REMEDY}")
     refuse(rows.filter(pl.col("item").is_null()), "the data has no item {item_id!r}")
