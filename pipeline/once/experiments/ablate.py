@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from once.config.params import read_params, resolve
+from once.config.params import read_params
 from once.data.ingested import Ingested
 from once.errors import OnceError
 from once.experiments.costs import CostEstimate
@@ -63,7 +63,7 @@ def ablate(
                 else:
                     tables = runner.ingest(cell)
                     metric_labels(metrics, log=Ingested(tables).is_log)
-                    estimate.add(resolve(cell.params, workspace.root), tables)
+                    estimate.add(runner.settings(cell), tables)
                     waiting.append(cell)
             except OnceError as error:
                 fail(cell, error)

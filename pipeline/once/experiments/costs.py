@@ -19,7 +19,7 @@ from once.dire.architecture import Architecture, Shape, why_not_split
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
-from once.experiments.runner import is_ingested
+from once.experiments.runner import ingested_key
 from once.genre.budget import CAP, cap_usd
 from once.genre.estimate import TaskEstimate, estimate_tasks
 from once.genre.journal.database import open_journal
@@ -54,7 +54,7 @@ def estimate(workspace: Workspace) -> "CostEstimate":
 @contextmanager
 def ingested(workspace: Workspace, settings: Settings) -> Iterator[Path]:
     """A folder with the data set's tables: the workspace's own if they are current, else a scratch one."""
-    if is_ingested(workspace, plan_files(settings, workspace.root)["ingest"]):
+    if ingested_key(workspace) == plan_files(settings, workspace.root)["ingest"]:
         yield workspace.folder("ingest")
         return
     with tempfile.TemporaryDirectory() as scratch:

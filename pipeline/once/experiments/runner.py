@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import yaml
 
 from once.config.fingerprint import source_files, targets_in
 from once.config.params import resolve
+from once.config.settings import Settings
 from once.errors import OnceError
 from once.experiments.clone import Clone, git_line
 from once.experiments.grids import Cell
@@ -62,7 +63,10 @@ class ExperimentRunner:
         self._variables = {**variables, "DVC_ROOT": str(workspace.root.resolve())}
         self._clone = Clone(workspace)
         self._ingested: object = None  # the key of the tables that are in the clone
-        self._is_ingested = cache(lambda key: is_ingested(workspace, json.loads(key)))
+        self._planned: dict[str, tuple[Settings, StageKeys]] = {}  # by the hash of a cell's params
+
+    def settings(self, cell: Cell) -> Settings:
+        return self._plan(cell)[0]
 
     def finished(self, cell: Cell) -> Result | None:
         """The result of an experiment with the cell's settings, data and code, if its outputs are here."""
@@ -79,7 +83,7 @@ class ExperimentRunner:
     def ingest(self, cell: Cell) -> Path:
         """The folder of the cell's tables: the workspace's own if they will do, which spares a run of DVC."""
         keys = self._keys(cell)
-        if self._is_ingested(json.dumps(keys["ingest"])):
+        if keys["ingest"] == self._own_tables:
             return self._workspace.folder("ingest")
         if keys["ingest"] != self._ingested:
             self._ingested = None
@@ -94,7 +98,7 @@ class ExperimentRunner:
             raise OnceError("Its code or raw files changed after the grid began.")
         slug = re.sub(r"[^a-z0-9]+", "-", cell.label.lower())[:50].strip("-") or "cell"
         self._clone.save_experiment(f"{slug}-{digest(keys)[:10]}", f"once ablate: {cell.label}")
-        if result := self.finished(cell):
+        if plan_files(self.settings(cell), self._workspace.root) == keys and (result := self.finished(cell)):
             return result
         raise OnceError("Its code or raw files changed while it ran.")
 
@@ -103,8 +107,18 @@ class ExperimentRunner:
         add_replies(self._workspace.folder("replies"), read_replies(self._clone.workspace.folder("replies")))
         self._clone.remove()
 
+    @cached_property
+    def _own_tables(self) -> object:
+        return ingested_key(self._workspace)
+
     def _keys(self, cell: Cell) -> StageKeys:
-        return plan_files(resolve(cell.params, self._workspace.root), self._workspace.root)
+        return self._plan(cell)[1]
+
+    def _plan(self, cell: Cell) -> tuple[Settings, StageKeys]:
+        if (name := digest(cell.params)) not in self._planned:
+            settings = resolve(cell.params, self._workspace.root)
+            self._planned[name] = settings, plan_files(settings, self._workspace.root)
+        return self._planned[name]
 
     def _repro(self, cell: Cell, keys: StageKeys, *stages: str) -> None:
         root = self._workspace.root
@@ -135,10 +149,10 @@ class ExperimentRunner:
         return io.BytesIO(content)
 
 
-def is_ingested(workspace: Workspace, key: Mapping[str, Any]) -> bool:
-    """Whether dvc.lock says that data/ingest came from a plan file with this content."""
+def ingested_key(workspace: Workspace) -> object:
+    """The content of the plan file that data/ingest came from, or None if dvc.lock does not vouch for it."""
     plan = workspace.plan_file("ingest")
-    return plan.exists() and read_json(plan) == key and matches_lock(workspace.root, "ingest")
+    return read_json(plan) if plan.exists() and matches_lock(workspace.root, "ingest") else None
 
 
 @contextmanager
