@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from scipy import stats
 
 import runs
+from once.evaluation import text_evidence
 from once.experiments.grids import make_grid
 from once.experiments.outputs import write_outputs
 from once.report.render import render
@@ -125,10 +126,26 @@ def test_each_part_is_measured_by_taking_it_away(log, impressions):
 
     parts = impressions.summary["contributions"]["parts"]
     assert parts["text"]["gain"] > parts["text"]["margin"] > 0
-    assert all(parts[name]["gain"] != 0 for name in ("item_ids", "generated")) and "profiles" in parts
-    assert parts["generated"]["cases"] < parts["text"]["cases"]
+    assert parts["item_ids"]["gain"] != 0
     page = (impressions.root / "data/report/index.html").read_text("utf-8")
     assert "Needs a grid" in page and "once ablate augment=none,cs+up+cg seeds=0,1,2" in page
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_what_was_written_for_users_is_measured_on_those_who_have_it(
+    impressions, tmp_path, monkeypatch, as_text
+):
+    run = runs.Run(shutil.copytree(impressions.root, tmp_path / "copy"))
+    monkeypatch.chdir(run.root)
+    monkeypatch.setattr(text_evidence, "LEAST_Z", -1e9)  # so that any text gets a weight
+    run.override(recipe={"text_evidence": as_text}).run(
+        "plan", "tokenize_synthetic", "train", "evaluate", "report"
+    )
+    parts = run.summary["contributions"]["parts"]
+    assert set(parts) - {"text", "item_ids"} == ({"written"} if as_text else {"profiles", "generated"})
+    part = parts["written" if as_text else "generated"]
+    assert part["gain"] != 0 and part["cases"] < parts["text"]["cases"]
+    assert f"{100 * part['gain']:+.2f}" in (run.root / "data/report/index.html").read_text("utf-8")
 
 
 def test_an_example_user_has_their_held_out_item_and_a_reason_from_their_history(log):

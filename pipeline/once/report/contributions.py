@@ -1,6 +1,6 @@
 """What each part adds: the trained model is measured again on test cases, with one part taken away.
 
-Only the counts can be taken away exactly, since the network never learns from them. For any other part, this
+A part that the network never learns from, such as the counts, can be taken away exactly. For any other, this
 shows how much the model relies on it. A model that was trained without it would make up for some of that.
 """
 
@@ -36,7 +36,7 @@ def contributions(model: EvaluatedModel, test: Cases, outcomes: Outcomes) -> dic
         return _figures(test.take(rows), whole, lesser.metric(cases.take(rows)))
 
     parts = {name: gain(lesser, test, np.ones(len(test), bool)) for name, lesser in _lesser(model)}
-    for name, informed, plain in _without_augmentations(test):
+    for name, informed, plain in (*_without_augmentations(test), *_without_written_text(model, test)):
         if informed.any():
             parts[name] = gain(model, plain, informed)
     return {name: figures for name, figures in parts.items() if figures}
@@ -75,6 +75,16 @@ def _without_augmentations(test: Cases) -> Iterator[tuple[str, Array, Cases]]:
         ("generated", extended, replace(added, generated=nothing)),
     ):
         yield name, having, replace(test, builder=replace(builder, augmentations=lesser))
+
+
+def _without_written_text(model: EvaluatedModel, test: Cases) -> Iterator[tuple[str, Array, Cases]]:
+    """The same for a model that reads both as text, which it does only after a user's snapshot."""
+    if (interests := model.recommender.text_interests) is not None:
+        builder = test.builder
+        having = interests.vectors.any(dim=1).numpy()[test.at.user] & builder.after_snapshot(test.at)
+        never = np.full(len(builder.augmentations.snapshot_lengths), np.iinfo(np.int64).max)
+        lesser = replace(builder.augmentations, snapshot_lengths=never)
+        yield "written", having, replace(test, builder=replace(builder, augmentations=lesser))
 
 
 def _figures(cases: Cases, whole: Array, lesser: Array) -> Figures:

@@ -31,6 +31,12 @@ class EvaluatedModel:
         """Whether `metric` is a top-k one. A model that scores pair by pair would take too long for that."""
         return self.data.is_log and (self.recommender.matches or self.reranker is not None)
 
+    @property
+    def ignores_written_text(self) -> bool:
+        """Whether it was offered profiles or generated items as text, and gave them no weight."""
+        interests = self.recommender.text_interests
+        return bool(self.data.written) and interests is not None and not interests.vectors.any()
+
     def metric(self, cases: Cases) -> Array:
         """Each case's nDCG@10 over the catalogue, or else its AUC among the items shown, which may be NaN."""
         if not self.ranks_catalogue:

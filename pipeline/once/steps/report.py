@@ -111,7 +111,11 @@ def _analyse(workspace: Workspace, model: EvaluatedModel, metrics: Mapping[str, 
         "untied": outcomes.figures(~outcomes.cases.tied[outcomes.rows]),
         "by_popularity": by_popularity(outcomes, exposure, popularity, candidates),
         "by_history": by_history(outcomes, exposure, popularity),
-        "contributions": {"top_k": model.ranks_catalogue, "parts": contributions(model, test, outcomes)},
+        "contributions": {
+            "top_k": model.ranks_catalogue,
+            "unweighted": model.ignores_written_text,
+            "parts": contributions(model, test, outcomes),
+        },
         "catalogue": survey(model, lists, len(catalogue)),
         "examples": examples(model, outcomes.cases, ranks),
     }
