@@ -13,25 +13,16 @@ from once.experiments.metrics import metric_labels, with_top_k
 from once.experiments.own_scores import OwnScores
 from once.experiments.runner import Result
 from once.experiments.statistics import holm, over_seeds, paired
-from once.report.evaluations import Evaluation, is_log, main_evaluation
+from once.report.evaluations import Evaluation, Judged, is_log, main_evaluation
 
 
 @dataclass(frozen=True)
-class Standing:
+class Standing(Judged):
     """One model's test figures, and their differences from those of another."""
 
-    metrics: dict[str, str]  # each one's label; the first is the one that models are chosen by
     estimates: dict[str, Estimate]  # by metric
     differences: dict[str, Difference]  # by metric; empty if the two were not compared
     remark: str  # why there is no difference, or no p-value
-
-    @property
-    def key(self) -> str:
-        return next(iter(self.metrics))
-
-    @property
-    def label(self) -> str:
-        return self.metrics[self.key]
 
     @property
     def test(self) -> Estimate:

@@ -40,13 +40,10 @@ Figures = Mapping[str, Any]  # by metric, with the number of cases
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """One way of evaluating a run, with its figures from metrics.json."""
+class Judged:
+    """Something that is judged by the first of several metrics."""
 
-    scope: str  # what a target was ranked against, such as "over the whole catalogue"
     metrics: Mapping[str, str]  # each key's label; the first is the one that models are chosen by
-    unit: str  # the key that counts what was evaluated
-    figures: Mapping[str, Any]
 
     @property
     def key(self) -> str:
@@ -55,6 +52,15 @@ class Evaluation:
     @property
     def label(self) -> str:
         return self.metrics[self.key]
+
+
+@dataclass(frozen=True)
+class Evaluation(Judged):
+    """One way of evaluating a run, with its figures from metrics.json."""
+
+    scope: str  # what a target was ranked against, such as "over the whole catalogue"
+    unit: str  # the key that counts what was evaluated
+    figures: Mapping[str, Any]
 
     @property
     def name(self) -> str:
@@ -153,10 +159,10 @@ def main_evaluation(summary: Mapping[str, Any]) -> Evaluation:
         return short_list_evaluation(summary)
     figures = summary["metrics"]["top_k"]
     scope = "among the hidden items" if summary["split"] == "cold-items" else "over the whole catalogue"
-    return Evaluation(scope, TOP_K_METRICS, "cases", figures)
+    return Evaluation(TOP_K_METRICS, scope, "cases", figures)
 
 
 def short_list_evaluation(summary: Mapping[str, Any]) -> Evaluation:
     """How a run orders short lists: the items that were shown, or for a log a target and drawn negatives."""
     scope = f"among {summary['settings']['dataset']['negatives']} drawn negatives" if is_log(summary) else ""
-    return Evaluation(scope, IMPRESSION_METRICS, "impressions", summary["metrics"])
+    return Evaluation(IMPRESSION_METRICS, scope, "impressions", summary["metrics"])
