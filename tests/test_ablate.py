@@ -30,7 +30,9 @@ def results(workspace):
 @pytest.mark.parametrize("name", choices("grids"))
 def test_every_cell_of_a_named_grid_passes_plan(name):
     cells = grid(name, llm="openai").cells
-    cells += [small for cell in cells if (small := cell.swapped(SMALL)) != cell]
+    # With --small, one cell for each encoder and depth.
+    small = [swapped for cell in cells if (swapped := cell.swapped(SMALL)) != cell]
+    cells += {(cell.params["encoder"], str(cell.params["tune"])): cell for cell in small}.values()
     settings = [resolve(cell.params) for cell in cells]
     assert {each.recipe.name for each in settings} == {"best" if name in ("ingredients", "text") else "paper"}
     plans = map(make_plans, settings)
