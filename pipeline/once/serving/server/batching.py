@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
+
+import torch
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 
 class Batcher(Generic[Question, Answer]):
-    """Calls `answer_all` in up to `workers` threads at a time. A lone question waits for no other."""
+    """Calls `answer_all` in `workers` threads, which share out the cores. A lone question never waits."""
 
     def __init__(
         self, answer_all: Callable[[Sequence[Question]], Sequence[Answer]], *, size: int, workers: int = 1
@@ -18,6 +21,8 @@ class Batcher(Generic[Question, Answer]):
         self._size = size
         self._waiting: list[tuple[Question, asyncio.Future[Answer]]] = []
         self._workers: list[asyncio.Task[None] | None] = [None] * workers
+        cores = max(1, torch.get_num_threads() // workers)
+        self._threads = ThreadPoolExecutor(workers, initializer=_use_cores, initargs=(cores,))
 
     async def ask(self, question: Question) -> Answer:
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
@@ -34,8 +39,9 @@ class Batcher(Generic[Question, Answer]):
             await self._answer(batch)
 
     async def _answer(self, batch: Sequence[tuple[Question, asyncio.Future[Answer]]]) -> None:
+        questions = [question for question, _ in batch]
         try:
-            answers = await asyncio.to_thread(self._answer_all, [question for question, _ in batch])
+            answers = await asyncio.wrap_future(self._threads.submit(self._answer_all, questions))
         except Exception as error:
             if len(batch) > 1:  # so that only the question which causes it fails
                 for entry in batch:
@@ -46,3 +52,8 @@ class Batcher(Generic[Question, Answer]):
         for (_, future), answer in zip(batch, answers, strict=True):
             if not future.cancelled():
                 future.set_result(answer)
+
+
+def _use_cores(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call resets its count to the process's
+    torch.set_num_threads(count)

@@ -6,12 +6,11 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-import torch
 import uvicorn
 
 from once.errors import OnceError
 from once.serving.server.access import read_token
-from once.serving.server.app import WORKERS, create_app
+from once.serving.server.app import create_app
 from once.serving.server.watching import ExportWatcher
 
 logger = logging.getLogger(__name__)
@@ -23,7 +22,6 @@ SHUTDOWN_SECONDS = 20
 def serve(path: Path, *, host: str, port: int, trusted: bool) -> None:
     """SIGINT and SIGTERM let the requests in hand finish. Port 0 takes any that is free."""
     token = read_token(host)
-    torch.set_num_threads(max(1, torch.get_num_threads() // WORKERS))
     gc.freeze()  # a full collection would stop every request while it walked the libraries' objects
     watcher = ExportWatcher(path, trusted=trusted)
     config = uvicorn.Config(
