@@ -19,6 +19,12 @@ class _Terminal(logging.Handler):
         stream.flush()
 
 
+def _is_refusal(error: Exception) -> bool:
+    """Such as a full disk, which SQLite and the libraries in Rust report in exceptions of their own."""
+    from_sqlite = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+    return isinstance(error, OSError) or from_sqlite or "(os error " in str(error)
+
+
 @contextmanager
 def console() -> Iterator[None]:
     """Show the `once` logger: information on stdout (of several ranks, the first's) and warnings on stderr.
@@ -33,8 +39,7 @@ def console() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Libraries in Rust report a system's refusal, such as a full disk, in exceptions of their own.
-        if not isinstance(error, OnceError | OSError) and "(os error " not in str(error):
+        if not (isinstance(error, OnceError) or _is_refusal(error)):
             raise
         sys.exit(f"once: {error}")
     except KeyboardInterrupt:
