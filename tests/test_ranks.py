@@ -30,7 +30,7 @@ from once_stages import cache
 from once_stages import evaluate
 from once_stages import train
 
-caching.write_cache.__kwdefaults__["shard_nodes"] = 300
+caching.fill_cache.__kwdefaults__["shard_nodes"] = 300
 index.VALUES_PER_CALL = 20000
 step, gradients = torch.optim.Adam.step, []
 
