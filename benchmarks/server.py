@@ -23,7 +23,7 @@ import aiohttp
 import numpy as np
 import pyarrow.parquet as pq
 
-CLIENTS = 32
+CLIENTS = 64
 Ask = Callable[[], Awaitable[None]]
 Body = Callable[[], dict[str, Any]]
 
