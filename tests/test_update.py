@@ -135,6 +135,34 @@ def test_the_command_serves_new_users_and_items_and_a_second_run_changes_no_byte
         command("update", export, tmp_path / "next", *rows)
 
 
+def test_a_hit_of_the_last_day_rises_in_the_lists_of_other_users(bundle):
+    readers = [f"person-{user}" for user in range(0, 120, 8)]  # of one shelf
+    rows = ratings(*((user, "hit", 5, LATER) for user in readers[:8]))
+    weights = {name: tensor.clone() for name, tensor in bundle.weights.items()}
+
+    def rank(bundle, rows):
+        model = Model(bundle).update(rows, items=NEW_ITEM)
+        return np.mean([top(model, user=user, k=200).index("hit") for user in readers[8:]])
+
+    assert rank(bundle, rows) < min(5, rank(unlearning(bundle), rows), rank(bundle, None))
+    torch.testing.assert_close(bundle.weights, weights, rtol=0, atol=0)
+
+
+def test_a_click_log_keeps_its_non_clicks_apart_and_its_weights():
+    def shown(user, clicked, time):
+        return [(user, f"i{n}", int(n == clicked), time, f"page{time}") for n in (clicked, clicked + 40)]
+
+    def log(rows):
+        return pl.DataFrame(rows, ["user", "sku", "click", "timestamp", "impression"], orient="row")
+
+    rows = [row for n in range(120) for row in shown(f"u{n % 20}", (n * 7 + n // 20) % 40, n)]
+    model = once.fit(ITEMS, log(rows), **SMALL)
+    after = model.update(log(shown("new", 3, LATER)))
+    assert after.history("new") == ["shelf0 3"]
+    assert set(after.item_ids) - set(top(after, user="new", k=200)) == {"i3"}
+    assert after.recommend(user="u0") == model.recommend(user="u0")
+
+
 def test_a_new_title_is_read_anew_and_the_whole_catalogue_again_changes_nothing(bundle):
     assert updated(bundle, items=ITEMS).vectors is bundle.vectors
     after = updated(bundle, items={"sku": ["i5"], "name": ["shelf7"]})
@@ -192,6 +220,13 @@ def test_a_released_export_updates_and_the_other_users_scores_stay(name, tmp_pat
     for user in others[::6]:
         items = before.item_ids[:20]
         np.testing.assert_allclose(after.score(user, items), before.score(user, items), atol=1e-4)
+
+
+def test_a_stored_export_of_version_2_reads_rows_by_its_rules():
+    model = once.load(RELEASED.parents[1] / "2/exports/sasrec-best-updated/model")
+    assert model.update(ratings(("new", "i0", 4, LATER), ("new", "i1", 3, LATER))).history("new") == [
+        "shelf0 0"
+    ]
 
 
 def test_an_erased_user_leaves_no_row_and_no_count(bundle, export, tmp_path, capsys):

@@ -35,6 +35,7 @@ def learnt_from(bundle: Bundle, fresh: Array) -> Bundle:
     if learning is None or not fresh[log.positive].any():
         return bundle
     recommender = load_recommender(bundle.config, bundle.weights)
+    recommender.text_interests = None  # which training never sees either
     content = recommender.content_vectors(bundle.vectors.table)
     categories = bundle.vectors.categories
     network = Network(content=_FixedContent(content), recommender=recommender, categories=categories.numpy())

@@ -1,5 +1,7 @@
 """Going on from a trained model with the newest events of its log."""
 
+from math import ceil
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,8 +15,7 @@ from once.training.network import Network
 
 BATCH = 1024
 PASSES = 2
-REHEARSED = 1.0  # older targets for each new one, so that the model does not forget them
-MOST_TARGETS = 100_000  # new ones, over all passes
+MOST_TARGETS = 50_000  # in a pass
 NETWORK_RATE = 0.15  # of the recipe's
 ITEM_RATE = 0.03
 PRIOR_EVENTS = 5.0  # that an item's text is worth
@@ -22,7 +23,7 @@ LARGEST_TURN = 0.5  # of an item's vector in one step, as a share of its length
 
 
 class FreshEvents(CatalogueSoftmax):
-    """The softmax over the catalogue, for the cases that are `fresh` and a sample of the others."""
+    """The softmax over the catalogue, for only the cases that are `fresh`."""
 
     def __init__(self, *, cases: Cases, fresh: Array, causal: bool, negatives: int, seed: int) -> None:
         seed = derive_seed(seed, "update", len(cases))
@@ -31,13 +32,12 @@ class FreshEvents(CatalogueSoftmax):
         starts = self._window_starts(rng) if causal else np.ones(len(cases), bool)
         starts[1:] |= fresh[1:] != fresh[:-1]
         self.runs = Ragged(np.arange(len(cases)), np.append(np.flatnonzero(starts), len(cases)))
-        new = min(fresh.sum(), MOST_TARGETS / PASSES)
         self.batches: list[Array] = []
         for _ in range(PASSES):
-            drawn = [self._drawn(fresh[starts], new, rng), self._drawn(~fresh[starts], REHEARSED * new, rng)]
-            order = rng.permutation(np.concatenate(drawn))
+            order = rng.permutation(np.flatnonzero(fresh[starts]))
+            order = order[np.cumsum(self.runs.lengths[order]) <= MOST_TARGETS]
             lengths = self.runs.lengths[order]
-            size = -(-lengths.sum() // -(-lengths.sum() // self.batch_size))  # so that the last is no stub
+            size = ceil(lengths.sum() / ceil(lengths.sum() / self.batch_size))  # so that the last is no stub
             self.batches += [order[run] for run in split_by_cost(lengths, size)]
         self.steps = len(self.batches)
         self.earlier_events = torch.from_numpy(np.bincount(self.sequences.values, ~fresh)).float()
@@ -49,13 +49,6 @@ class FreshEvents(CatalogueSoftmax):
         """With their whole history, since the new events of a user are often few."""
         return self.cases.builder.build(self.cases.at.take(windows.values[windows.offsets[1:] - 1]))
 
-    def _drawn(self, among: Array, targets: float, rng: np.random.Generator) -> Array:
-        """Random windows that together have about so many targets."""
-        order = rng.permutation(np.flatnonzero(among))
-        lengths = self.runs.lengths[order]
-        drawn: Array = order[np.cumsum(lengths) - lengths < targets]
-        return drawn
-
 
 @torch.enable_grad()  # type: ignore[no-untyped-call]
 def learn(network: Network, objective: FreshEvents, *, lr: float) -> None:
@@ -66,9 +59,10 @@ def learn(network: Network, objective: FreshEvents, *, lr: float) -> None:
     shared = [parameter for parameter in recommender.parameters() if parameter is not own]
     optimizer = torch.optim.Adam(shared, fused=True)
     for step, batch in enumerate(objective.batches):
-        loss = objective.loss(network, 0, step) * int(objective.runs.lengths[batch].sum())
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimizer.param_groups[0]["lr"] = NETWORK_RATE * lr * (1 - step / objective.steps)
+        targets = int(objective.runs.lengths[batch].sum())
+        (targets * objective.loss(network, 0, step)).backward()  # type: ignore[no-untyped-call]
+        fullness = min(1, targets / objective.batch_size)  # or Adam would take a whole step for one event
+        optimizer.param_groups[0]["lr"] = NETWORK_RATE * lr * fullness * (1 - step / objective.steps)
         optimizer.step()
         if own is not None:
             _step_items(network, own, objective.earlier_events)
