@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from scipy import stats
 
 import runs
+from once.config.params import read_params
 from once.evaluation import text_evidence
 from once.experiments.grids import make_grid
 from once.experiments.outputs import write_outputs
@@ -146,6 +147,15 @@ def test_what_was_written_for_users_is_measured_on_those_who_have_it(
     part = parts["written" if as_text else "generated"]
     assert part["gain"] != 0 and part["cases"] < parts["text"]["cases"]
     assert f"{100 * part['gain']:+.2f}" in (run.root / "data/report/index.html").read_text("utf-8")
+
+
+def test_the_grid_that_the_report_names_for_text_trains_on_no_text(log, tmp_path, monkeypatch):
+    run = runs.Run(shutil.copytree(log.root, tmp_path / "copy"))
+    monkeypatch.chdir(run.root)
+    grid = make_grid(["text", "seeds=0"], read_params(), within=None, swaps={})
+    run.set(**grid.cells[0].params).run("plan", "train", "evaluate", "report")
+    assert "text" not in run.summary["contributions"]["parts"]
+    assert not verdict(run.summary).causes  # it has learnt all the same
 
 
 def test_an_example_user_has_their_held_out_item_and_a_reason_from_their_history(log):

@@ -46,7 +46,9 @@ def _lesser(model: EvaluatedModel) -> Iterator[tuple[str, EvaluatedModel]]:
     """The model without its text, and without what it knows of who chose what."""
     table = model.items.table
     content = model.recommender.content_vectors(table)
-    yield "text", _without_text(model, table - content + content[: len(model.data.items)].mean(dim=0))
+    mean = content[: len(model.data.items)].mean(dim=0)
+    if not torch.allclose(content, mean, atol=1e-4):
+        yield "text", _without_text(model, table - content + mean)
     if model.reranker:
         yield "counts", replace(model, reranker=None)
     elif model.recommender.item_embedding is not None:

@@ -12,6 +12,7 @@ from once.report.evaluations import (
     strongest_baseline,
 )
 
+FEWEST_USERS = 30  # with fewer, an interval over users cannot be trusted
 LEAST_AUC = 0.55
 LEAST_LIFT = 1.5  # of a top-k figure, over that of a random order
 FEW_POSITIVES = 2000
@@ -44,12 +45,10 @@ def _is_low(summary: Summary, figure: float) -> bool:
 def _of_the_signal(summary: Summary) -> Iterator[str]:
     figures = summary["against_baseline"]
     evaluation = main_evaluation(summary)
-    if not _is_low(summary, figures["model"]):
-        yield (
-            f"With {figures['users']:,} test users, the interval around its figure reaches down to chance. "
-            "Test on more data."
-        )
-    elif _is_low(summary, figures["baseline"]) or strongest_baseline(summary["metrics"]) == "random":
+    if figures["users"] < FEWEST_USERS or not _is_low(summary, figures["model"]):
+        yield f"{figures['users']:,} test users are too few to tell it from chance. Test on more data."
+        return
+    if _is_low(summary, figures["baseline"]) or strongest_baseline(summary["metrics"]) == "random":
         yield (
             "The baselines are near chance too, so a history may say little about the next choice. Check "
             "under Data that the user, item, time and label columns are the right ones (`dataset.columns`), "
@@ -66,8 +65,7 @@ def _of_the_signal(summary: Summary) -> Iterator[str]:
             )
         )
     validation = evaluation.validation[evaluation.key]
-    far_above = figures["model"] + 3 * (figures["model_margin"] or 0)
-    if _is_low(summary, figures["model"]) and validation > far_above:
+    if validation > figures["model"] + 3 * figures["model_margin"]:
         yield (
             f"On validation data it reaches {percent(validation)}%, so the test split may have other users "
             "or items. Compare the splits' dates and sizes."

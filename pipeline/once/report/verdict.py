@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from once.report.diagnosis import is_near_chance, likely_causes
+from once.report.diagnosis import FEWEST_USERS, is_near_chance, likely_causes
 from once.report.evaluations import BASELINES, is_log, main_evaluation, percent, signed, strongest_baseline
 
-FEWEST_USERS = 30  # with fewer, an interval over users cannot be trusted
 MANY_TIES = 0.1  # of the test cases
 NARROW = 0.1  # of the catalogue that the lists could have covered
 

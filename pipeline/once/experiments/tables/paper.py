@@ -131,11 +131,7 @@ def _notes(
     seeds = " or ".join(map(str, sorted({len(row.evaluation.by_seed) for row in rows})))
     yield f"Data: {benchmark.name if benchmark else describe_data(summary)}."
     yield f"In percent, {rows[0].evaluation.scope or 'among the items shown'}."
-    yield (
-        "A trained row of once is of one seed."
-        if seeds == "1"
-        else f"A trained row of once is the mean of {seeds} seeds."
-    )
+    yield f"The figures of once are {'of one seed' if seeds == '1' else f'means over {seeds} seeds'}."
     yield f"The best{' of each block of cells' if grid.within else ''} is in bold."
     if any(row.difference and row.difference.p is not None for row in rows):
         baseline = "the first row of its block" if grid.within else grid.cells[0].label
