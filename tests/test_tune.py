@@ -148,6 +148,7 @@ def test_the_tuned_params_give_the_same_top_ten_in_dvc_repro_and_once_fit(worksp
     )
     output = workspace.shell("once", "tune", "recipe.item_id_lr=0.05..0.5", "--trials", "2")
     printed, _, advice = output.partition("`dvc repro`:")
+    assert "No file hash" not in printed
     kept = yaml.safe_load(advice)
     assert 0.05 <= kept["overrides"]["recipe"]["item_id_lr"] <= 0.5
 

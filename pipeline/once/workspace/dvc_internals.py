@@ -5,6 +5,7 @@ DVC is imported inside each function, since it takes a second to load.
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -84,5 +85,6 @@ def share_cache(root: Path, clone: Path) -> None:
         config["remote"] = repo.config["remote"]
         config["cache"] = repo.config["cache"] | {"dir": repo.cache.local_cache_dir}
         config["core"] = repo.config["core"]
+    logging.getLogger("dvc_data.index.checkout").setLevel(logging.ERROR)  # it warns of each stage not yet run
     with Repo(str(clone)) as copy, suppress(DvcException):  # what is not in the cache is made again
         copy.checkout(allow_missing=True)
