@@ -51,6 +51,7 @@ def test_frames_give_the_model_that_files_do_whatever_the_callers_process_is_lik
 
     items, interactions = pd.read_csv(tables[0], index_col="item_id"), pl.read_csv(tables[1])
     torch.backends.cuda.enable_cudnn_sdp(True)
+    torch.use_deterministic_algorithms(False)
     torch.set_default_dtype(torch.float64)
     try:
         with torch.no_grad():
