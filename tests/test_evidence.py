@@ -74,7 +74,7 @@ def test_a_long_table_gives_the_plain_products_and_close_estimates():
     queries = torch.randn(3, 64)
     table = ProductTable(vectors)
     torch.testing.assert_close(table.products(queries), queries @ vectors.T, atol=1e-4, rtol=0)
-    assert 0.94 < np.corrcoef(table.estimates(queries[0]), (vectors @ queries[0]).numpy())[0, 1] < 0.999
+    assert 0.88 < np.corrcoef(table.estimates(queries[0]), (vectors @ queries[0]).numpy())[0, 1] < 0.999
 
 
 @pytest.mark.parametrize("among", [None, np.arange(0, 3000, 3), np.arange(40)])

@@ -55,8 +55,9 @@ class WithUnseen:
         taken = self.known.take(np.where(beyond, 0, rows))
         if beyond.any():
             unseen = self.unseen.take(rows[beyond] - len(self.known))
-            taken.table[beyond] = unseen.table
-            taken.categories[beyond] = unseen.categories.to(taken.categories.dtype)
+            places = torch.from_numpy(beyond)
+            taken.table[places] = unseen.table
+            taken.categories[places] = unseen.categories.to(taken.categories.dtype)
         return taken
 
 

@@ -1,6 +1,7 @@
 """The products of a few query vectors with every row of a long table."""
 
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 import torch
@@ -27,14 +28,14 @@ class ProductTable:
         long = len(self.vectors) >= FEWEST_TRANSPOSED and queries.is_cpu
         return queries @ (self._transposed if long else self.vectors.T)
 
-    def estimates(self, query: Tensor) -> Array:
-        """From `[D]` to about `[N]` of `products`, by reading a quarter as many bytes.
+    def estimates(self, query: Tensor, share: float = 3 / 8) -> Array:
+        """From `[D]` to about `[N]` of `products`, less a constant, by reading a fraction of the bytes.
 
-        It uses half precision, and the larger half of the query's entries. Of a normally distributed
-        query's squared length, those hold 93%.
+        It uses half precision, and the largest `share` of the query's entries. Three eighths of a normally
+        distributed query hold 85% of its squared length, and a quarter 72%.
         """
         count, width, _ = self._half_blocks.shape
-        axes = query.abs().topk(-(-width // 2)).indices.sort().values
+        axes = query.abs().topk(ceil(share * width)).indices.sort().values
         rows = width * torch.arange(count)[:, None] + axes
         weights = query[axes].half().repeat(count, 1)
         sums = embedding_bag(rows, self._half_blocks.flatten(0, 1), mode="sum", per_sample_weights=weights)

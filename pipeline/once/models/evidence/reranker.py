@@ -141,8 +141,9 @@ class Reranker:
         """One user's first scores for the catalogue, roughly; and the rows that may be their lookalikes."""
         user = self._without_generated(user)
         real = self.generated.start
-        scores = self.text.estimates(self.evidence.text_queries(user, self.directions)[0])[:real]
-        lookalikes = largest(scores, 20 * LOOKALIKES)
+        text_query = self.evidence.text_queries(user, self.directions)[0]
+        scores = self.text.estimates(text_query, share=1 / 4)[:real]  # it moves a score less than the network
+        lookalikes = largest(scores, 30 * LOOKALIKES)
         boosts = self.evidence.boosts(user)
         scores[boosts.indices] += boosts.data
         scores += self.index.keys.estimates(query[0])[:real]
@@ -208,7 +209,7 @@ class Reranker:
             slots = slice(boosts.indptr[n], boosts.indptr[n + 1])
             columns.boost(own, boosts.indices[slots], boosts.data[slots])
             own += logits
-            total = np.float32([columns.log_total(logits, excluded[n])])
+            total = np.array([columns.log_total(logits, excluded[n])], np.float32)
             found.append(
                 (columns.rows_of(similar), likeness, total, *columns.shortlist(own, excluded[n], SHORTLIST))
             )
