@@ -188,7 +188,7 @@ def test_a_model_that_read_summaries_asks_for_those_of_new_items_only_when_told(
     model.save(tmp_path / "model")
     model = once.load(tmp_path / "model")
     asked = len(server.billed)
-    with pytest.raises(once.OnceError, match=r"An LLM wrote the summary .* Pass --summarize"):
+    with pytest.raises(once.OnceError, match=r"An LLM wrote the summary .* pass --summarize"):
         model.update(items=NEW_ITEM)
     plain = model.update(items=NEW_ITEM, summarize=False).bundle.vectors.table[-1]
     given = model.update(items=NEW_ITEM | {"summary": ["shelf1"]}).bundle.vectors.table[-1]

@@ -81,6 +81,7 @@ def test_a_file_with_only_its_header_has_no_events(later):
     ("rows", "message"),
     [
         (pl.DataFrame({"user": ["a"], "sku": ["i1"]}), "has no column rating"),
+        ([",i1,5", ",i2,5"], "No row of .* has a user"),
         (["a,i1,5", "a,i99,5"], r"line 3: 1 of 2 .* such as 'i99'\. Give those items too"),
         (["a,i1,5", "a,i2,5", "a,i3,good"], "line 4.* not a number"),
     ],

@@ -131,16 +131,19 @@ def _as_in_training(
         )
     if not fields or summarize is False:
         return items
-    if all(field != "title" and field in items and (items[field] != "").all() for field in fields):
+    can_be_given = "title" not in fields  # a rewritten title cannot be told from the item's own
+    if can_be_given and all(field in items and (items[field] != "").all() for field in fields):
         return items
     summarizer = bundle.provenance.summarizer
     if summarizer and summarize:
         return summarize(summarizer, items)
-    ask = (
-        "Pass --summarize to ask the same LLM for it, under the usual cap. Or give" if summarizer else "Give"
-    )
+    ways = {
+        "pass --summarize to ask the same LLM, under the usual cap": summarizer,
+        "give it in a column of that name": can_be_given,
+        "pass --no-summarize to read the items as they are": True,
+    }
     raise OnceError(
         f"An LLM wrote the {' and '.join(fields)} of this model's items, and {items.height:,} new or changed "
-        f"items lack that. {ask} it in the items' table, or pass --no-summarize to read them as they are. "
-        "In Python, the argument is summarize."
+        f"items lack that. You can {', or '.join(way for way, possible in ways.items() if possible)}. "
+        "In Python, that is summarize=once.summarize or summarize=False."
     )

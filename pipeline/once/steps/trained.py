@@ -102,7 +102,7 @@ def _provenance(workspace: Workspace, manifest: TrainManifest, data: Ingested) -
     written = pq.read_table(workspace.folder("summarize") / "summaries.parquet")
     fields = written.drop_columns("item_id").column_names if len(written) else []
     return Provenance(
-        rules=data.manifest.get("rules"),
+        rules=read_json(data.folder / "manifest.json").get("rules"),
         learning=Learning(lr=recipe.lr, negatives=recipe.negatives) if by_log else None,
         written_fields=fields,
         summarizer=_summarizer(workspace) if fields else None,

@@ -50,7 +50,7 @@ class FreshEvents(CatalogueSoftmax):
         return self.cases.builder.build(self.cases.at.take(windows.values[windows.offsets[1:] - 1]))
 
 
-@torch.enable_grad()  # type: ignore[no-untyped-call]
+@torch.enable_grad()
 def learn(network: Network, objective: FreshEvents, *, lr: float) -> None:
     """Take the objective's steps, with no dropout, so that the same rows always give the same model."""
     recommender = network.eval().recommender.requires_grad_()
@@ -60,7 +60,7 @@ def learn(network: Network, objective: FreshEvents, *, lr: float) -> None:
     optimizer = torch.optim.Adam(shared, fused=True)
     for step, batch in enumerate(objective.batches):
         targets = int(objective.runs.lengths[batch].sum())
-        (targets * objective.loss(network, 0, step)).backward()  # type: ignore[no-untyped-call]
+        (targets * objective.loss(network, 0, step)).backward()
         fullness = min(1, targets / objective.batch_size)  # or Adam would take a whole step for one event
         optimizer.param_groups[0]["lr"] = NETWORK_RATE * lr * fullness * (1 - step / objective.steps)
         optimizer.step()

@@ -51,8 +51,9 @@ def take_totals(log: Log, items: int) -> dict[str, Tensor]:
     near = count_transitions(_without_repeats(sequences), items, np.ones(len(NEAR)))
     followers, adjacent = (count_transitions(sequences, items, weights) for weights in (NEAR, NEXT))
     first, second = followers.multiply(near + near.T >= FEWEST_USERS).nonzero()
-    counts = [
-        np.asarray(matrix[first, second]).ravel() if len(first) else [] for matrix in (followers, adjacent)
+    counts: list[Array] = [
+        np.asarray(matrix[first, second]).ravel() if len(first) else np.zeros(0)
+        for matrix in (followers, adjacent)
     ]
     totals = {
         "pairs": np.stack([first, second]),

@@ -79,6 +79,8 @@ def read_later_events(
         {"user_id": read_users(log), "item": items, "time": _times(log, rules), "liked": _liked(log, rules)}
     ).cast(EVENTS)
     named = events["user_id"].is_not_null()
+    if not named.any():
+        raise OnceError(f"No row of {log.file} has a user in {log['user'].name}.")
     if not named.all():
         logger.info("%s: %s rows have no user, and are left out.", log.file, f"{(~named).sum():,}")
     _judge_unknown(log, items.is_null() & named, rules.max_unknown if rules else 0)
