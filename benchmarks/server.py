@@ -6,6 +6,7 @@ python -m benchmarks.server MODEL
 """
 
 import asyncio
+import gc
 import random
 import re
 import subprocess
@@ -108,6 +109,7 @@ async def measure(url: str, link: Path, following: Path, rate: int, seconds: flo
 
         kinds = bodies(link)
         plain = kinds["known user"]
+        gc.freeze()  # or the load generator's own pauses would count
         first = await loaded_at()
         print(f"{'':44}{'requests/s':>11}{'median ms':>11}{'p99 ms':>11}")
         for name, body in kinds.items():

@@ -1,6 +1,7 @@
 """`once serve`: a real process on loopback, and the application alone where no socket is needed."""
 
 import asyncio
+import gc
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from dataclasses import asdict, dataclass, replace
@@ -238,6 +240,16 @@ def test_a_half_copied_or_deleted_export_leaves_the_old_one_serving(exports, tmp
     shutil.rmtree(folder)
     assert settled() == (True, False)
     assert watcher.current.model.recommend(history=["a title never seen"])
+
+
+def test_a_replaced_model_is_freed(exports, tmp_path):
+    point(link := tmp_path / "current", exports[0])
+    watcher = ExportWatcher(link)
+    old = weakref.ref(watcher.current.model)
+    with watcher.polling():
+        point(link, exports[1])
+        wait_for(lambda: old() is None)
+    gc.unfreeze()
 
 
 def test_questions_share_a_call_and_one_that_fails_fails_alone():

@@ -1,6 +1,5 @@
 """Load an export, and serve it until the process is told to stop."""
 
-import gc
 import logging
 import socket
 from contextlib import suppress
@@ -22,7 +21,6 @@ SHUTDOWN_SECONDS = 20
 def serve(path: Path, *, host: str, port: int, trusted: bool) -> None:
     """SIGINT and SIGTERM let the requests in hand finish. Port 0 takes any that is free."""
     token = read_token(host)
-    gc.freeze()  # a full collection would stop every request while it walked the libraries' objects
     watcher = ExportWatcher(path, trusted=trusted)
     config = uvicorn.Config(
         create_app(watcher, token),

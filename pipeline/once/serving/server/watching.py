@@ -1,5 +1,6 @@
 """The model that is being served, which follows the export at a path."""
 
+import gc
 import logging
 import threading
 from collections.abc import Iterator
@@ -65,9 +66,14 @@ class ExportWatcher:
         stopped = threading.Event()
 
         def keep_polling() -> None:
+            collected = self.current.loaded_at
             while not stopped.wait(POLL_SECONDS):
+                if self.current.loaded_at != collected:  # by now, the old model's last batch is done
+                    collected = self.current.loaded_at
+                    _collect_and_freeze()
                 self.poll()
 
+        _collect_and_freeze()
         thread = threading.Thread(target=keep_polling, name="once-watcher")
         thread.start()
         try:
@@ -85,6 +91,13 @@ class ExportWatcher:
         if _file_states(self._path) != files:  # a file may have changed after its hash was checked
             raise OnceError(f"{self._path} changed while it was being loaded.")
         return LoadedModel(model, name, datetime.now(UTC), frozenset(model.item_ids))
+
+
+def _collect_and_freeze() -> None:
+    """Free any old model, and spare later collections the rest: walking it would stop every request."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def _file_states(path: Path) -> FileStates:
