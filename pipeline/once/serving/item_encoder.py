@@ -52,7 +52,7 @@ class ItemEncoder:
         for start in range(0, len(items), BATCH):
             batch = items[start : start + BATCH]
             table = self._texts(batch) if self.reads_text else self._vectors(batch)
-            with self._lock, torch.no_grad(), torch.random.fork_rng(devices=[]):
+            with self._lock, torch.inference_mode(), torch.random.fork_rng(devices=[]):
                 parts.append(
                     self._encode(tokenize(table, self._bundle.tokenizer, self._config.text).to_arrow())
                 )
