@@ -104,18 +104,22 @@ class Reranker:
 
         `fitted_on` says that these are the cases from which the combiner learnt.
         """
+        if 0 < len(users) <= USERS_PER_CALL:  # as with a large catalogue, whose scores are costly to copy
+            return self.rank(users, excluded, among=among, fitted_on=fitted_on).scores()
         scores = torch.empty(len(users), len(self._items))
-        for first in self.first_stage(users, excluded, among):
-            numbers = torch.from_numpy(users.user[first.rows]).long() if fitted_on else None
-            scores[first.rows] = self._second_stage(first, numbers).scores()
+        for rows in _blocks(users):
+            ranked = self.rank(users.take(rows), excluded.take(rows), among=among, fitted_on=fitted_on)
+            scores[rows] = ranked.scores()
         return scores
 
     @torch.no_grad()
-    def rank(self, users: UserBatch, excluded: Ragged) -> SecondStage:
+    def rank(
+        self, users: UserBatch, excluded: Ragged, *, among: Array | None = None, fitted_on: bool = False
+    ) -> SecondStage:
         """The same scores for a few users, with no work on those that nobody asks for."""
         queries = self.index.queries(users, self._items)
-        first = self._first_stage(users, queries, np.arange(len(users)), excluded, self._all_columns(None))
-        return self._second_stage(first, None)
+        first = self._first_stage(users, queries, np.arange(len(users)), excluded, self._all_columns(among))
+        return self._second_stage(first, torch.from_numpy(users.user).long() if fitted_on else None)
 
     @torch.no_grad()
     def scores_of(self, user: UserBatch, excluded: Ragged, items: Array, query: Tensor) -> Tensor:
@@ -151,11 +155,8 @@ class Reranker:
 
     @torch.no_grad()
     def first_stage(self, users: UserBatch, excluded: Ragged, among: Array | None) -> Iterator[FirstStage]:
-        """In blocks of users whose histories are about equally long."""
         columns = self._all_columns(among)
-        order = np.argsort(users.history.lengths, kind="stable")
-        for start in range(0, len(order), USERS_PER_CALL):
-            rows = order[start : start + USERS_PER_CALL]
+        for rows in _blocks(users):
             block = users.take(rows)
             queries = self.index.queries(block, self._items)
             yield self._first_stage(block, queries, rows, excluded.take(rows), columns)
@@ -240,6 +241,12 @@ class Reranker:
             return users
         rows = users.history.values
         return users.with_history((rows < self.generated.start) | (rows >= self.generated.stop))
+
+
+def _blocks(users: UserBatch) -> list[Array]:
+    """Of users whose histories are about equally long."""
+    order = np.argsort(users.history.lengths, kind="stable")
+    return [order[start : start + USERS_PER_CALL] for start in range(0, len(order), USERS_PER_CALL)]
 
 
 def _lowest(scores: Tensor, left: Tensor) -> Tensor:
