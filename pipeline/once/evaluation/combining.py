@@ -37,5 +37,5 @@ def fit_combiner(reranker: Reranker, cases: Cases, catalogue: Array | None, seed
     parts.clear()
     torch.manual_seed(derive_seed(seed, "combiner"))
     combiner = Combiner(features.shape[2])
-    combiner.fit(features, margins, places, users)
+    combiner.fit(features, margins, places, users, reranker.evidence.popularity_feature)
     return combiner

@@ -57,6 +57,8 @@ class Evidence(ABC):
     catalogue, beside its own settings. It is built anew whenever the log has more rows.
     """
 
+    popularity_feature: int | None = None  # which feature, from the end, is the log of an item's count
+
     @abstractmethod
     def text_queries(self, users: UserBatch, directions: Directions) -> Tensor:
         """`[B, D]`: what each user's next item should read like."""

@@ -15,6 +15,7 @@ LEARNING_RATE = 0.01
 WEIGHT_DECAY = 1.0
 FEWEST_CASES = 30  # for each fold
 TRUSTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+DISCOUNTS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)  # of a score, for each unit of an item's log count
 LIMIT = 8.0  # of a standardised feature
 
 
@@ -53,8 +54,14 @@ class Combiner(nn.Module):
         own = members.mean(dim=0) if users is None else members[users % FOLDS, torch.arange(len(users))]
         return self.trust * own
 
-    def fit(self, features: Tensor, scores: Tensor, targets: Tensor, users: Tensor) -> None:
-        """Learn to lift each case's target, given by its place, to the top of its `[B, K]` scores."""
+    def fit(
+        self, features: Tensor, scores: Tensor, targets: Tensor, users: Tensor, popularity: int | None = None
+    ) -> None:
+        """Learn to lift each case's target, given by its place, to the top of its `[B, K]` scores.
+
+        The feature `popularity` is then discounted as far as costs no nDCG@10. Where many items are about
+        equally likely, that gives the slots to the rare and the new.
+        """
         folds = users % FOLDS
         if folds.bincount(minlength=FOLDS).min() < FEWEST_CASES:
             return
@@ -80,6 +87,11 @@ class Combiner(nn.Module):
             self.trust.fill_(
                 min(TRUSTS, key=lambda trust: float(cross_entropy(scores + trust * corrections, targets)))
             )
+            if popularity is not None and self.trust * self.scale[popularity]:
+                discount = _free_discount(
+                    scores + self.trust * corrections, features[..., popularity], targets
+                )
+                self.linear[:, popularity] -= discount / (self.trust * self.scale[popularity])
 
     def _standardized(self, features: Tensor) -> Tensor:
         return (features - self.mean).mul_(self.scale).clamp_(-LIMIT, LIMIT)
@@ -88,3 +100,14 @@ class Combiner(nn.Module):
         rows = standard.flatten(0, 1)
         hidden = silu(torch.addmm(self.bias[fold], rows, self.hidden[fold]))
         return (hidden @ self.output[fold, :, 0] + rows @ self.linear[fold, :, 0]).view(standard.shape[:2])
+
+
+def _free_discount(scores: Tensor, log_counts: Tensor, targets: Tensor) -> float:
+    """The largest of `DISCOUNTS` under which these cases' nDCG@10 is no lower than with none."""
+
+    def ndcg(discount: float) -> float:
+        discounted = scores - discount * log_counts
+        above = (discounted > discounted.gather(1, targets[:, None])).sum(dim=1)
+        return float(((above < 10) / (above + 2).log2()).mean())
+
+    return max(discount for discount in DISCOUNTS if ndcg(discount) >= ndcg(0))

@@ -76,6 +76,8 @@ class CountEvidence(Evidence):
     read like the history, and from the evidence for the items that read like it.
     """
 
+    popularity_feature = -18  # the last of `Popularity.of`
+
     def __init__(self, *, log: Log, items: int) -> None:
         sequences = log.positives
         times = log.positive_times
