@@ -132,7 +132,8 @@ def restarted(workspace):
 def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(workspace, server, model):
     """With profiles and generated items, which a window must not carry to the wrong position."""
     workspace.with_own_tables().set(model=model, augment="up+cg")
-    workspace.override(recipe=SMALL | {"text_evidence": False})
+    workspace.with_own_tables().set(model=model, augment="up+cg")
+    workspace.override(recipe=SMALL | {"text_evidence": False, "objective": {"id_dropout": 0}})
     network, data, recipe = restarted(workspace)
     cases = data.cases("train")
     objective = build_objective(recipe, cases, 0)
@@ -155,10 +156,23 @@ def test_a_sampled_step_changes_only_the_rows_that_it_reads(workspace):
     build_objective(recipe, data.cases("train"), 0).loss(network, 0, 0).backward()
     assert network.recommender.item_embedding.grad.is_sparse
     optimizer.step()
-    assert 5 <= (network.recommender.item_embedding != before).any(dim=1).sum() < 30
+    assert 3 <= (network.recommender.item_embedding != before).any(dim=1).sum() < 30
 
     with pytest.raises(OnceError, match="for a log"):
         build_objective(recipe, data.cases("test"), 0)
+
+
+def test_a_dropped_item_goes_without_its_own_vector_for_that_step(workspace):
+    network, data, _ = restarted(workspace.with_own_tables().override(recipe=SMALL))
+    options = {"cases": data.cases("train"), "batch_size": 64, "negatives": 1, "seed": 0}
+    moved = []
+    for share in (0, 0.5):
+        network.zero_grad()
+        CatalogueSoftmax(**options, id_dropout=share).loss(network, 0, 0).backward()
+        moved.append(int(network.recommender.item_embedding.grad.any(dim=1).sum()))
+    assert 0.3 < moved[1] / moved[0] < 0.7
+    with pytest.raises(OnceError, match="below 1"):
+        CatalogueSoftmax(**options, id_dropout=1)
 
 
 @pytest.mark.parametrize("shape", [(6, 20), (20, 6)])

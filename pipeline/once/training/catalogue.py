@@ -32,16 +32,30 @@ class CatalogueSoftmax(Objective):
     A catalogue of more than `samples` items is sampled anew at each step, so a step's cost does not grow with
     it. A causal model learns from a whole window of a user's positives in one pass. A model that does not
     match by dot product also learns to tell each target from `negatives` of the samples.
+
+    In each step, a share `id_dropout` of the items go without their own vectors, as a new item must.
     """
 
     needs_user_vectors = True
 
     def __init__(
-        self, *, cases: Cases, batch_size: int, negatives: int, seed: int, samples: int | None = None
+        self,
+        *,
+        cases: Cases,
+        batch_size: int,
+        negatives: int,
+        seed: int,
+        samples: int | None = None,
+        id_dropout: float = 0.0,
     ) -> None:
         if len(cases.shown.values):
             raise OnceError("The objective catalogue_softmax is for a log. Choose in_batch or shown_items.")
+        if not 0 <= id_dropout < 1:
+            raise OnceError(
+                f"recipe.objective.id_dropout is {id_dropout}. It must be at least 0 and below 1."
+            )
         self.cases = cases
+        self.id_dropout = id_dropout
         self.negatives = negatives
         self.seed = seed
         self.sequences = cases.builder.log.positives  # a slot of it is a case
@@ -67,7 +81,7 @@ class CatalogueSoftmax(Objective):
         negatives = self.sampler.draw(rng)
         candidates = np.union1d(self.sequences.values[windows.values], negatives.items)
         items = np.union1d(users.history.values, candidates)
-        vectors = network.item_vectors(items, candidates)
+        vectors = network.item_vectors(items, candidates, as_new=rng.random(len(items)) < self.id_dropout)
         share = 1 / len(windows.values)
         if len(windows) >= distributed.count() > 1:
             mine = np.arange(distributed.rank(), len(windows), distributed.count())

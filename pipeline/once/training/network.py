@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -32,9 +33,15 @@ class Network(nn.Module):
         """An objective's loss goes through here, so that DistributedDataParallel sees the step."""
         return loss(self)
 
-    def item_vectors(self, items: Array, targets: Array | None = None) -> ItemVectors:
-        """Of these items, which ascend. A training step also says which of them are candidates."""
-        table = self.recommender.item_table(self.content(items, targets), to_device(items, self.device))
+    def item_vectors(
+        self, items: Array, targets: Array | None = None, *, as_new: Array | None = None
+    ) -> ItemVectors:
+        """Of these items, which ascend. A training step also says which of them are candidates.
+
+        Where `as_new` is True, an item has its content vector alone.
+        """
+        numbers = items if as_new is None else np.where(as_new, len(self.categories), items)
+        table = self.recommender.item_table(self.content(items, targets), to_device(numbers, self.device))
         return ItemVectors(table, to_device(self.categories[items], self.device))
 
     @torch.no_grad()
