@@ -35,7 +35,7 @@ def measure_scores(name: str, path: Path, data: Ingested, metrics: Sequence[str]
     """A log's metrics whose cutoff lies beyond all of the file's lists are left out."""
     test = data.cases("test")
     seeds = read_scores(path, data, test)
-    remarks = [] if seeds[0]["seed"].count() else ["no seeds, so taken as fixed"]
+    remarks = [] if seeds[0]["seed"].count() else ["its scores count as fixed"]
     if data.is_log:
         asked = list(metric_labels(metrics, log=True))
         tables = [_rank_targets(path, rows, data, test) for rows in seeds]

@@ -74,6 +74,7 @@ def _of_the_signal(summary: Summary) -> Iterator[str]:
 
 def _of_the_data(summary: Summary) -> Iterator[str]:
     statistics = summary["statistics"]
+    encoder = summary["settings"]["encoder"]
     positives = statistics["splits"]["train"]["positives"]
     if positives < max(FEW_POSITIVES, statistics["items"]):
         yield f"Training has only {positives:,} positives for {statistics['items']:,} items. Add rows."
@@ -86,7 +87,7 @@ def _of_the_data(summary: Summary) -> Iterator[str]:
         yield (
             f"{first['targets']:.0%} of the test targets are items that no user chose in training, so only "
             "their text can find them."
-            + ("" if summary["settings"]["encoder"]["model"] else " Try a pretrained `encoder: minilm`.")
+            + ("" if encoder["model"] or encoder["vectors"] else " Try a pretrained `encoder: minilm`.")
         )
     if summary["distinct_titles"] < MOST * statistics["items"] or statistics["words_per_title"] < FEW_WORDS:
         yield (

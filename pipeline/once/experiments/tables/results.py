@@ -73,6 +73,8 @@ def own_results(rows: Sequence[OwnComparison]) -> Table:
         "best on validation data, tested as above. Scores with no seed column count as fixed, so p leaves "
         "out how that model's runs vary."
     )
+    if any(row.difference and row.difference.p is None for row in rows):
+        note += f" {UNTESTED}"
     return Table("Your models", ["Model", "Against", *header, "Remark"], body, note)
 
 
