@@ -31,7 +31,9 @@ def contributions(model: EvaluatedModel, test: Cases, outcomes: Outcomes) -> dic
 
     def gain(lesser: EvaluatedModel, cases: Cases, bearing: Array) -> Figures:
         rows = np.flatnonzero(bearing)
-        rows = rows[test.take(rows).sample(most)]
+        if model.ranks_catalogue:  # hits are rare, so the sample is stratified by the model's own result
+            rows = rows[np.argsort(outcomes.seeds[0, rows], kind="stable")]
+        rows = np.sort(rows[test.take(rows).sample(most)])
         whole = outcomes.seeds[0, rows] if model.ranks_catalogue else model.metric(test.take(rows))
         return _figures(test.take(rows), whole, lesser.metric(cases.take(rows)))
 
