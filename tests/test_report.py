@@ -78,9 +78,11 @@ def test_the_gain_has_the_interval_of_a_paired_test_over_users(log):
     ours = log.table("evaluate/ranks").filter(split="test")["ndcg@10"].to_numpy().reshape(2, -1)
     worth = np.where(np.arange(100) < 10, 1 / np.log2(np.arange(2, 102)), 0)
     theirs = [worth[rank["above"] : rank["last"]].mean() for rank in log.table("baselines/ranks")[name]]
-    error = np.hypot(stats.sem(ours.mean(axis=0) - theirs), stats.sem(ours.mean(axis=1)))
-    assert figures["users"] == 120
-    assert stats.t.ppf(0.975, 120) <= figures["margin"] / error <= stats.t.ppf(0.975, 1)
+    users = stats.sem(ours.mean(axis=0) - theirs) ** 2
+    seeds = stats.sem(ours.mean(axis=1)) ** 2
+    freedom = (users + seeds) ** 2 / (users**2 / 119 + seeds**2)
+    assert figures["gain"] == pytest.approx(ours.mean() - np.mean(theirs))
+    assert figures["margin"] == pytest.approx(stats.t.ppf(0.975, freedom) * (users + seeds) ** 0.5)
 
 
 def test_a_logs_page_leads_with_top_k_and_gives_the_dates(log):
