@@ -19,6 +19,7 @@ from once.models.sasrec import BIAS_SCALE, CausalTransformer
 from once.steps import inputs, trained
 from once.training import loop, softmax
 from once.training.catalogue import CatalogueSoftmax
+from once.training.listeners import listening
 from once.training.network import Network
 from once.training.optimizer import orthogonalized
 from once.training.softmax import NegativeSampler, softmax_loss
@@ -197,6 +198,8 @@ def test_tuned_layers_read_each_item_once_a_pass_and_any_phase_resumes(workspace
     workspace.run(*workspace.stages_before("baselines"))
     assert sorted(read) == list(range(70))
 
+    tuned = load_file("data/train/seed-0.safetensors")
+    assert all(weight.any() for name, weight in tuned.items() if "lora_B" in name)
     unbroken = {name: tensor.clone() for name, tensor in load_file("data/train/final-0.safetensors").items()}
     steps = []
     step = Network.forward
@@ -215,3 +218,22 @@ def test_tuned_layers_read_each_item_once_a_pass_and_any_phase_resumes(workspace
             workspace.run("train")
     resumed = load_file(workspace.run("train").root / "data/train/final-0.safetensors")
     torch.testing.assert_close(resumed, unbroken, atol=1e-3, rtol=0)
+
+
+def test_tuning_moves_only_new_items_and_towards_those_who_choose_their_like(workspace, llama):
+    """The items of training keep their vectors. The loss falls, so the text has learnt about their users."""
+    workspace.with_own_tables().set(encoder=llama).override(dataset={"split": "cold-items"})
+    workspace.set(train={"epochs": 3, "seeds": [0]})
+    tables = []
+    losses = []
+    for rate in (1e-12, 3e-3):
+        workspace.override(recipe=SMALL | {"lora_lr": rate, "tuning_passes": 3, "final_epochs": 0})
+        figures = []
+        with listening(figures.append):
+            workspace.run(*workspace.stages_before("baselines"))
+        tables.append(trained.read_seed(workspace.paths, 0)["items"])
+        losses.append([each["loss"] for each in figures if each["phase"] == "tune"][-1])
+    data = trained.read_data(workspace.paths, trained.read_manifest(workspace.paths))
+    moved = np.flatnonzero((tables[0] - tables[1]).abs().amax(dim=1) > 1e-3)
+    assert set(moved) == set(range(len(data.items))) - set(data.training_items()) != set()
+    assert losses[1] < losses[0] and data.new_share == 1

@@ -126,8 +126,8 @@ def build_recommender(config: ModelConfig) -> Recommender:
     return recommender
 
 
-def build_objective(recipe: Recipe, cases: Cases, seed: int) -> Objective:
-    settings = recipe.model_dump(include={"batch_size", "negatives", "prefixes"})
+def build_objective(recipe: Recipe, cases: Cases, seed: int, *, new_share: float = 0.0) -> Objective:
+    settings = recipe.model_dump(include={"batch_size", "negatives", "prefixes"}) | {"new_share": new_share}
     return build_part(recipe.objective, Objective, cases=cases, seed=seed, **settings)  # type: ignore[type-abstract]
 
 

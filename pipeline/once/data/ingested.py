@@ -123,6 +123,15 @@ class Ingested:
         chosen = train.builder.log.histories(train.at, self.history).extend(train.targets)
         return Ragged.by_row(train.at.user[chosen.rows], chosen.values, len(self.user_ids)).unique()
 
+    @cached_property
+    def new_share(self) -> float:
+        """The share of the validation targets that nobody chose in training."""
+        return float(
+            np.isin(
+                self.cases("validation").targets.values, self.chosen_in_training.values, invert=True
+            ).mean()
+        )
+
     def training_items(self) -> Array:
         """The distinct items that training may read."""
         train = self.cases("train")

@@ -119,7 +119,7 @@ class MeanFusion(DireEncoder):
         self, *, hidden_states: HiddenStates, width: int, standardize: bool, whiten: bool = False
     ) -> None:
         super().__init__(hidden_states=hidden_states, width=width, standardize=standardize, whiten=whiten)
-        self.tuning = hidden_states.top is not None  # once it is False, each item is read just once more
+        self.tuning = hidden_states.top is not None
         shape = (len(hidden_states.states.paths), hidden_states.states.width)
         self.register_buffer("memory", torch.zeros(shape), persistent=hidden_states.top is not None)
         self._read = np.zeros(shape[0], bool)
@@ -127,6 +127,11 @@ class MeanFusion(DireEncoder):
     @property
     def item_buffers(self) -> tuple[str, ...]:
         return () if self.hidden_states.top is None else ("memory",)
+
+    def set_tuning(self, tuning: bool) -> None:
+        """While the layers are not being tuned, each item is read just once more."""
+        self.tuning = tuning
+        self._read[:] = False
 
     def forward(self, items: Array, targets: Array | None = None) -> Tensor:
         if not self.tuning:

@@ -1,4 +1,4 @@
-"""One seed's training, from the language model's tuned layers to the final fit on every row."""
+"""One seed's training, from the network and the language model's tuned layers to the final fit on every row."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,18 +25,16 @@ from once.evaluation.combining import fit_combiner
 from once.evaluation.scoring import Validation
 from once.evaluation.text_evidence import reading_texts, weigh_texts
 from once.models.evidence.reranker import Reranker
-from once.models.history import AdditiveHistory
 from once.models.index import ItemVectors
-from once.models.interaction import Dot
-from once.models.residual import ResidualRecommender
 from once.runtime import distributed
 from once.storage.disk import write_text
 from once.storage.weights import write_weights
 from once.training import loop
 from once.training.checkpoint import Curves
+from once.training.item_passes import ItemPasses
 from once.training.listeners import AMONG_DRAWN, announce
-from once.training.neighbours import NeighbouringItems
 from once.training.network import Network
+from once.training.objective import Objective
 
 SCHEDULES = {"constant": loop.constant, "linear": loop.linear}
 FINAL_RATE = 0.4  # of the recipe's learning rates
@@ -71,9 +69,13 @@ class SeedTraining:
             trained=data.training_items(),
             seed=self.seed,
         )
-        self._tune_on_items(network)
+        tuned_later = self._tuned_by_passes(network)
+        if tuned_later:
+            tuned_later.set_tuning(False)
         optimizer = build_optimizer(recipe, network)
         self._write_curves(self._fit(network, optimizer))
+        if tuned_later:
+            self._tune_on_items(network, tuned_later)
         items = network.encode(np.arange(len(data.categories)))
         text_weights = (
             weigh_texts(network, items, data, self._reranker(network, items)) if data.written else {}
@@ -87,45 +89,44 @@ class SeedTraining:
             with reading_texts(network, items, data, text_weights):
                 self._write_model(network, items, combiner, final=True)
 
-    def _tune_on_items(self, network: Network) -> None:
-        """Tune the language model's layers first, judged by text similarity alone, and then fix them."""
+    def _tuned_by_passes(self, network: Network) -> MeanFusion | None:
+        """The content encoder, if its layers are tuned after the network and not with it."""
         content = network.content
-        passes = self.recipe.tuning_passes
-        if not (passes and self.data.is_log and isinstance(content, MeanFusion) and content.tuning):
-            return
-        width = self.manifest.config.width
-        similarity = ResidualRecommender(
-            history_encoder=AdditiveHistory(width=width),
-            interaction=Dot(),
-            interests=None,
-            embedded_items=0,
-            width=width,
-            temperature=1.0,
-        )
-        judged = Network(
-            content=content, recommender=similarity.to(network.device), categories=network.categories
-        )
+        wanted = self.recipe.tuning_passes and self.data.is_log and network.recommender.has_user_vectors
+        return content if wanted and isinstance(content, MeanFusion) and content.tuning else None
+
+    def _tune_on_items(self, network: Network, content: MeanFusion) -> None:
+        """Tune the language model's layers for the trained network, and then fix them again."""
+        every = np.arange(len(self.data.categories))
+        before = network.encode(every)
+        objective = ItemPasses(cases=self.data.cases("train"), network=network, items=before, seed=self.seed)
         ((rate, layers),) = content.learning_rates().items()
-        validation = Validation(self.data, judged)
+        content.set_tuning(True)
         loop.fit(
-            judged,
+            network,
             torch.optim.Adam(layers, self.recipe.model_dump()[rate] or self.recipe.lr, fused=True),
-            NeighbouringItems(cases=self.data.cases("train"), seed=self.seed),
-            validate=validation,
-            monitor=validation.monitor,
+            objective,
+            validate=lambda _: {},
+            monitor=None,
             schedule=loop.linear,
-            on_epoch=self._announcer("tune", validation),
+            on_epoch=self._announcer("tune"),
             label="tune",
             seed=self.seed,
-            epochs=min(passes, self.most_epochs),
-            patience=passes,
+            epochs=min(self.recipe.tuning_passes or 0, self.most_epochs),
+            patience=self.recipe.patience,
             resume=self.folder / f".tuning-{self.seed}.safetensors",
         )
-        content.zero_grad()
-        content.tuning = False
+        network.zero_grad()
+        content.set_tuning(False)
+        if (own := network.recommender.item_embedding) is not None:
+            # The items of training keep the vectors that their events taught, whatever their text now says.
+            own.data[objective.items] += (before.table - network.encode(every).table)[objective.items]
+
+    def _objective(self, cases: Cases) -> Objective:
+        return build_objective(self.recipe, cases, self.seed, new_share=self.data.new_share)
 
     def _fit(self, network: Network, optimizer: torch.optim.Optimizer) -> Curves:
-        objective = build_objective(self.recipe, self.data.cases("train"), self.seed)
+        objective = self._objective(self.data.cases("train"))
         validation = Validation(self.data, network)
         return loop.fit(
             network,
@@ -159,7 +160,7 @@ class SeedTraining:
         loop.fit(
             network,
             optimizer,
-            build_objective(self.recipe, Cases.of_positives(self.data.builder), self.seed),
+            self._objective(Cases.of_positives(self.data.builder)),
             validate=lambda _: {},
             monitor=None,
             schedule=lambda done: FINAL_RATE * loop.linear(done),

@@ -23,6 +23,8 @@ SMALLEST_BATCH = 32
 SAMPLES = (512, 2048)  # the bounds of the default
 EPOCHS = (4, 2)  # the fewest for a sparse log, and for a huge one
 MOST_TARGETS = 10_000_000  # over all epochs
+MOST_ID_DROPOUT = 0.3
+DROPPED_PER_NEW = 5
 LONGEST_MASK = 1000  # of a user's newest earlier items
 
 
@@ -33,7 +35,8 @@ class CatalogueSoftmax(Objective):
     it. A causal model learns from a whole window of a user's positives in one pass. A model that does not
     match by dot product also learns to tell each target from `negatives` of the samples.
 
-    In each step, a share `id_dropout` of the items go without their own vectors, as a new item must.
+    In each step, a share `id_dropout` of the items go without their own vectors, as a new item must. By
+    default it follows `new_share`, since it costs a little where no item is new.
     """
 
     needs_user_vectors = True
@@ -46,8 +49,11 @@ class CatalogueSoftmax(Objective):
         negatives: int,
         seed: int,
         samples: int | None = None,
-        id_dropout: float = 0.0,
+        id_dropout: float | None = None,
+        new_share: float = 0.0,
     ) -> None:
+        if id_dropout is None:
+            id_dropout = min(MOST_ID_DROPOUT, DROPPED_PER_NEW * new_share)
         if len(cases.shown.values):
             raise OnceError("The objective catalogue_softmax is for a log. Choose in_batch or shown_items.")
         if not 0 <= id_dropout < 1:

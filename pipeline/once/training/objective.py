@@ -11,8 +11,9 @@ class Objective(ABC):
     """Chooses each step's examples and negatives, and gives their loss.
 
     A subclass's constructor may name any of these, beside its own settings: `cases` (those of training),
-    `seed`, and the recipe's `batch_size`, `negatives` and `prefixes`. A step must depend on nothing but the
-    seed, the epoch and its number, so that a run can resume anywhere.
+    `seed`, `new_share` (of the validation targets, those that nobody chose in training), and the recipe's
+    `batch_size`, `negatives` and `prefixes`. A step must depend on nothing but the seed, the epoch and its
+    number, so that a run can resume anywhere.
     """
 
     needs_user_vectors = False  # whether it multiplies user vectors with item keys

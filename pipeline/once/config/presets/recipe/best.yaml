@@ -30,7 +30,8 @@ when:
     whiten: true
     width: 128
     lr: 2e-3
-    lora_lr: 3e-4
+    lora_lr: 6e-4
+    full_lr: 1.5e-4
     item_id_lr: 0.25
     batch_size: 512
     temperature: 0.1
