@@ -199,7 +199,7 @@ def test_tuned_layers_read_each_item_once_a_pass_and_any_phase_resumes(workspace
     assert sorted(read) == list(range(70))
 
     tuned = load_file("data/train/seed-0.safetensors")
-    assert all(weight.any() for name, weight in tuned.items() if "lora_B" in name)
+    assert sum(bool(weight.any()) for name, weight in tuned.items() if "lora_B" in name) == 2 * 7
     unbroken = {name: tensor.clone() for name, tensor in load_file("data/train/final-0.safetensors").items()}
     steps = []
     step = Network.forward
@@ -226,7 +226,7 @@ def test_tuning_moves_only_new_items_and_towards_those_who_choose_their_like(wor
     workspace.set(train={"epochs": 3, "seeds": [0]})
     tables = []
     losses = []
-    for rate in (1e-12, 3e-3):
+    for rate in (1e-12, 2e-4):
         workspace.override(recipe=SMALL | {"lora_lr": rate, "tuning_passes": 3, "final_epochs": 0})
         figures = []
         with listening(figures.append):

@@ -36,6 +36,7 @@ class Lora(Section):
     rank: Count
     alpha: Positive
     dropout: Share
+    targets: Literal["query_value", "all"] = "query_value"  # which of a layer's projections get one
 
 
 class Recipe(Section):

@@ -20,13 +20,15 @@ class TopLayers(nn.Module):
         self.layers = nn.ModuleList(backbone.layer(n) for n in range(frozen, backbone.architecture.depth))
         self.norm = backbone.final_norm()
 
-    def with_lora(self, *, rank: int, alpha: float, dropout: float) -> "TopLayers":
-        targets = list(self.backbone.family.lora_targets)
+    def with_lora(
+        self, *, rank: int, alpha: float, dropout: float, targets: str = "query_value"
+    ) -> "TopLayers":
+        linear = [name for name, module in self.named_modules() if isinstance(module, nn.Linear | Conv1D)]
         config = LoraConfig(
             r=rank,
             lora_alpha=alpha,  # type: ignore[arg-type]
             lora_dropout=dropout,
-            target_modules=targets,
+            target_modules=linear if targets == "all" else list(self.backbone.family.lora_targets),
             fan_in_fan_out=any(isinstance(module, Conv1D) for module in self.modules()),  # as GPT-2 has
         )
         inject_adapter_in_model(config, self)

@@ -18,7 +18,7 @@ negatives: 4
 patience: 2
 width: 64
 dropout: 0.1
-lora: {rank: 32, alpha: 128, dropout: 0.1}
+lora: {rank: 32, alpha: 128, dropout: 0.1, targets: query_value}
 standardize: false
 whiten: false
 fusion: attention
