@@ -31,7 +31,7 @@ when:
     width: 128
     lr: 2e-3
     lora_lr: 6e-4
-    lora: {targets: all}
+    lora: {rank: 32, alpha: 128, dropout: 0.1, targets: all}
     full_lr: 1.5e-4
     item_id_lr: 0.25
     batch_size: 512
