@@ -1,4 +1,4 @@
-"""One seed's training, from the network and the language model's tuned layers to the final fit on every row."""
+"""One seed's training, from the network to the final fit on every row."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

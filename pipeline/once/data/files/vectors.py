@@ -44,9 +44,8 @@ def read_vectors(path: Path, item_ids: pl.Series) -> Array:
     lengths = vectors.list.len().fill_null(0)
     width = int(lengths.mode().to_numpy().max())
     if len(odd := item_ids.filter((lengths != width) | (lengths < 2))):
-        raise OnceError(
-            f"{path}: the vector of the item {odd[0]!r} is not a list of {width if width > 1 else 'several'} numbers."
-        )
+        wanted = width if width > 1 else "several"
+        raise OnceError(f"{path}: the vector of the item {odd[0]!r} is not a list of {wanted} numbers.")
     matrix = vectors.list.to_array(width).to_numpy()
     if len(broken := item_ids.filter(~np.isfinite(matrix).all(axis=1))):
         raise OnceError(
