@@ -49,19 +49,19 @@ def add_workspace_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def open_model(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Model":
+def open_model(*, exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Model":
     """The libraries' objects last as long as the command, so no time is spent looking for garbage in them."""
     gc.disable()
     try:
         from once.serving.model import Model
 
-        return Model(open_bundle(exported, seed, trust, evaluated))
+        return Model(_read_bundle(exported, seed, trust, evaluated))
     finally:
         gc.freeze()
         gc.enable()
 
 
-def open_bundle(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Bundle":
+def _read_bundle(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Bundle":
     if exported and seed is not None:
         raise OnceError("An exported model has one seed. Leave out --seed.")
     if exported and evaluated:

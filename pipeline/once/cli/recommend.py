@@ -47,11 +47,8 @@ def run(
     fallback: bool,
     k: int,
     as_json: bool,
-    trust: bool,
-    exported: Path | None,
-    seed: int | None,
-    evaluated: bool,
     explain: bool,
+    **which: Any,
 ) -> None:
     if (user is None and history is None) == (output is None):
         raise OnceError("Give --user, --history or both; or else --all.")
@@ -62,7 +59,7 @@ def run(
         from once.storage.table_files import write_table, writer_for
 
         writer_for(output)  # an unknown suffix is refused before the model is loaded
-    model = open_model(exported, seed, trust, evaluated)
+    model = open_model(**which)
     if output and not model.user_ids:
         raise OnceError("This model was exported without its users, so --all has none to rank for.")
     candidates = None

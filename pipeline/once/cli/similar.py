@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser
 from itertools import combinations
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from once.cli.ranking import add_filter_arguments, add_ranking_arguments, open_model, show, show_items
 from once.errors import OnceError
@@ -25,15 +24,12 @@ def run(
     categories: list[str] | None,
     k: int,
     as_json: bool,
-    trust: bool,
-    exported: Path | None,
-    seed: int | None,
-    evaluated: bool,
+    **which: Any,
 ) -> None:
     if len(titles) > 1 and (exclude or categories):
         raise OnceError("--exclude and --category are for the neighbours of one item.")
 
-    model = open_model(exported, seed, trust, evaluated)
+    model = open_model(**which)
     if len(titles) == 1:
         show_items(model.similar(titles[0], k=k, exclude=exclude, categories=categories), as_json=as_json)
     else:
