@@ -64,7 +64,7 @@ def run(
             summarize=once.summarize if summarize else summarize,
         )
         write_export(update.bundle if users else anonymous(update.bundle), new, replace=occupied)
-    print(f"Wrote {new}. {_describe(update)}")
+    print(f"Wrote {new}{'' if users else ', without its users'}. {_describe(update)}")
     if reasons := retraining_due(update.bundle):
         print(f"A full training is due: {reasons}. Run `dvc repro` on the present data, and export again.")
 
