@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -13,8 +14,8 @@ from once.data.files.values import clean_ids, refuse_rounded_ids
 from once.errors import OnceError
 
 
-def read_candidates(path: Path, fields: Sequence[str]) -> list[dict[str, str]]:
-    """Each item's `item_id`, `title` and other `fields`, as far as the file has them, as clean text."""
+def read_candidates(path: Path, fields: Sequence[str]) -> list[dict[str, Any]]:
+    """Each item's `item_id`, `title` and other `fields` as clean text, and its `vector`, where given."""
     if path.suffix.lower() == ".txt":
         titles = clean_text(pl.Series([line for _, line in TextFile(path).lines()], dtype=pl.String), "title")
         return [{"title": title} for title in titles if title]
@@ -29,7 +30,8 @@ def read_candidates(path: Path, fields: Sequence[str]) -> list[dict[str, str]]:
             f"{path} has no title or item_id column. {columns}. "
             "Give it a header, or call it .txt if it is a list of titles."
         )
-    used = [*ids, *(name for found in names.values() for name in found)]
+    vectors = called(table.header, ["vector"])[:1]
+    used = [*ids, *vectors, *(name for found in names.values() for name in found)]
     table.refuse_repeated(used)
     rows = table.rows(used)
     items = rows.select("line")
@@ -40,4 +42,6 @@ def read_candidates(path: Path, fields: Sequence[str]) -> list[dict[str, str]]:
         if column := best_text((Column(rows[name]) for name in found), field):
             items = items.with_columns(clean_text(column.values, field).alias(field))
     table.file.refuse_long_cells(items)
+    for name in vectors:
+        items = items.with_columns(vector=rows[name])
     return items.drop("line").to_dicts()

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 MAX_BODY_BYTES = 1 << 20
 MAX_K = 1_000
@@ -13,12 +13,16 @@ MAX_TEXTS = 1_000  # items of one request that are not known ids
 MAX_CATEGORIES = 1_000
 MAX_CHARACTERS = 10_000
 MAX_FIELDS = 32
+MAX_VECTOR = 16_384  # numbers
 
 Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 Id = Text | StrictInt
-Item = Id | Annotated[dict[Text, Id | None], Field(max_length=MAX_FIELDS)]
+Vector = Annotated[list[StrictFloat], Field(max_length=MAX_VECTOR, fail_fast=True)]
+Item = Id | Annotated[dict[Text, Id | Vector | None], Field(max_length=MAX_FIELDS)]
 Items = Annotated[list[Item], Field(max_length=MAX_LISTED, fail_fast=True)]
-AN_ITEM = "An item is an id, a title, or an object with `item_id`, `title` and other text fields."
+AN_ITEM = (
+    "An item is an id, a title, or an object with `item_id`, `title` and other text fields, or a `vector`."
+)
 
 
 class Ranking(BaseModel):
