@@ -1,7 +1,9 @@
 """A trained model plus new rows → another model, with no workspace and no full training."""
 
 import logging
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -52,7 +54,9 @@ def update_bundle(
             "This model was exported without its users, so it can take only new items. Update the export "
             "that has them, and leave them out again with --no-users."
         )
-    changed, events = _read(bundle, interactions, items)
+    encoder = encoder or ItemEncoder(bundle)
+    with _without_advice_on_params():
+        changed, events = _read(bundle, interactions, items, encoder)
     events = events.filter(~pl.col("user_id").is_in(erased.implode()))
     before = bundle.config.sizes
 
@@ -60,7 +64,7 @@ def update_bundle(
     remaining = bundle.config.sizes.users
     if changed.height:
         texts = _as_in_training(bundle, changed.drop("row"), summarize).to_dicts()
-        bundle = with_items(bundle, changed, (encoder or ItemEncoder(bundle)).encode(texts))
+        bundle = with_items(bundle, changed, encoder.encode(texts))
     new_events = 0
     if events.height:
         bundle, fresh = with_events(bundle, events)
@@ -92,7 +96,19 @@ def _as_ids(users: Id | Iterable[Id]) -> pl.Series:
     return pl.Series([as_id(user, "erase") for user in listed], dtype=pl.String)
 
 
-def _read(bundle: Bundle, interactions: Source | None, items: Source | None) -> tuple[pl.DataFrame, ...]:
+@contextmanager
+def _without_advice_on_params() -> Iterator[None]:
+    """The readers are those of `ingest`, whose errors also offer params. An update has none."""
+    try:
+        yield
+    except OnceError as error:
+        error.args = (re.sub(r", or (set|give) overrides\.dataset\..*", ".", str(error)),)
+        raise
+
+
+def _read(
+    bundle: Bundle, interactions: Source | None, items: Source | None, encoder: ItemEncoder
+) -> tuple[pl.DataFrame, ...]:
     """The new or changed items, and the events. Both are read before any costly work starts."""
     rules = Rules.model_validate(bundle.provenance.rules) if bundle.provenance.rules else None
     item_ids = pl.Series(bundle.items["item_id"])
@@ -100,7 +116,7 @@ def _read(bundle: Bundle, interactions: Source | None, items: Source | None) -> 
     if items is not None:
         fields = list(bundle.config.text.fields)
         written = bundle.provenance.written_fields or ()
-        changed = changed_items(bundle, read_later_items(items, rules, fields, written))
+        changed = changed_items(bundle, read_later_items(items, rules, fields, written), encoder)
         item_ids = pl.concat([item_ids, changed.filter(pl.col("row") >= len(item_ids))["item_id"]])
     if interactions is None:
         return changed, EVENTS.to_frame()
@@ -122,7 +138,7 @@ def _erased(bundle: Bundle, ids: pl.Series) -> Bundle:
 def _as_in_training(
     bundle: Bundle, items: pl.DataFrame, summarize: Summarize | Literal[False] | None
 ) -> pl.DataFrame:
-    """The items with the fields that an LLM wrote for those of training."""
+    """The items with the fields that an LLM wrote for those of training. The caller's own text stays."""
     fields = bundle.provenance.written_fields
     if fields is None:
         logger.warning(
@@ -132,18 +148,24 @@ def _as_in_training(
     if not fields or summarize is False:
         return items
     can_be_given = "title" not in fields  # a rewritten title cannot be told from the item's own
-    if can_be_given and all(field in items and (items[field] != "").all() for field in fields):
+    absent = [field for field in (*bundle.config.text.fields, *fields) if field not in items]
+    items = items.with_columns(**dict.fromkeys(absent, pl.lit("")))
+    lacking = items.filter(pl.any_horizontal(pl.col(fields) == "")) if can_be_given else items
+    if not lacking.height:
         return items
     summarizer = bundle.provenance.summarizer
-    if summarizer and summarize:
-        return summarize(summarizer, items)
+    if summarizer and callable(summarize):
+        own = [field for field in fields if field != "title"]
+        written = summarize(summarizer, lacking.drop(*own, "vector", strict=False))
+        given = lacking.select("item_id", pl.col(own).replace("", None))
+        return items.update(written.update(given, on="item_id"), on="item_id")
     ways = {
         "pass --summarize to ask the same LLM, under the usual cap": summarizer,
         "give it in a column of that name": can_be_given,
         "pass --no-summarize to read the items as they are": True,
     }
     raise OnceError(
-        f"An LLM wrote the {' and '.join(fields)} of this model's items, and {items.height:,} new or changed "
-        f"items lack that. You can {', or '.join(way for way, possible in ways.items() if possible)}. "
+        f"An LLM wrote the {' and '.join(fields)} of this model's items, and {lacking.height:,} new or "
+        f"changed items lack that. You can {', or '.join(way for way, works in ways.items() if works)}. "
         "In Python, that is summarize=once.summarize or summarize=False."
     )

@@ -11,18 +11,22 @@ from torch import Tensor
 from once.arrays.ragged import Ragged
 from once.models.index import ItemVectors
 from once.serving.bundle import Bundle
+from once.serving.item_encoder import BATCH, ItemEncoder
 
 ITEM_EMBEDDING = "recommender.item_embedding"
+ROUNDING = 0.01  # of a content vector's length, by which another device may compute it differently
 
 
-def changed_items(bundle: Bundle, items: pl.DataFrame) -> pl.DataFrame:
-    """Those that are new or have another title or category, with the `row` that each has or will have."""
+def changed_items(bundle: Bundle, items: pl.DataFrame, encoder: ItemEncoder) -> pl.DataFrame:
+    """Those that are new or have another title, category or given vector, each with its `row`."""
     known = pl.DataFrame(bundle.items.select(["item_id", "title", "category"])).with_row_index("row")
     items = items.join(known, on="item_id", how="left", suffix=" before", maintain_order="left")
     new = pl.col("row").is_null()
     differs = [
         (pl.col(name) != "") & (pl.col(name) != pl.col(f"{name} before")) for name in ("title", "category")
     ]
+    if not encoder.reads_text and "vector" in items:
+        differs.append(pl.col("row").is_in(_moved(bundle, items.drop_nulls(["row", "vector"]), encoder)))
     return items.filter(pl.any_horizontal(new, *differs)).select(
         pl.exclude("row", "title", "category", "^.* before$"),
         *(
@@ -54,6 +58,18 @@ def with_items(bundle: Bundle, items: pl.DataFrame, content: Tensor) -> Bundle:
     table = table.update(items.select("row", "item_id", "title", "category"), on="row")
     table = table.drop("row").with_columns(pl.col("popularity").fill_null(0))
     return replace(bundle, items=table.to_arrow().cast(bundle.items.schema), vectors=vectors)
+
+
+def _moved(bundle: Bundle, items: pl.DataFrame, encoder: ItemEncoder) -> list[int]:
+    """The rows of the known `items` whose vector is not the one that the model read. It keeps no copy."""
+    own = bundle.weights.get(ITEM_EMBEDDING)
+    moved = []
+    for part in items.iter_slices(BATCH):
+        rows = torch.tensor(part["row"].to_list())
+        before = bundle.vectors.table[rows] - (0 if own is None else own[rows])
+        distances = (encoder.encode(part.to_dicts()) - before).norm(dim=1)
+        moved += rows[distances > ROUNDING * before.norm(dim=1)].tolist()
+    return moved
 
 
 def _with_room(bundle: Bundle, count: int) -> Bundle:
