@@ -54,32 +54,16 @@ def test_the_stored_layout_is_the_releases():
     assert digest(files)[:16] == "a622d8fd58ea7bd0"
 
 
-def test_plan_names_the_upgrade_which_gives_a_new_workspaces_files(released, caplog):
+def test_plan_names_the_upgrade_which_gives_a_new_workspaces_files(released):
     with (released.root / ".dvc/config").open("a") as config:
         config.write("['remote \"team\"']\n    url = ../remote\n")
     before = contents(released)
-    released.run("plan")
-    assert "Run `once upgrade`" in caplog.text
-    main(["upgrade"])
-    expected = {name: (TEMPLATE / source).read_bytes() for source, name in FILES.items()}
-    assert contents(released) == expected | {name: before[name] for name in ("params.yaml", ".dvc/config")}
-    caplog.clear()
-    released.run("plan")
-    assert "upgrade" not in caplog.text
-
-
-def test_plan_refuses_a_layout_whose_stages_have_changed(released, tmp_path, monkeypatch):
-    template = shutil.copytree(TEMPLATE, tmp_path / "template")
-    edit(
-        template / "stages.yaml",
-        "    - data/plan/train.json\n",
-        "    - data/plan/train.json\n    - data/new\n",
-    )
-    monkeypatch.setattr("once.workspace.upgrade.TEMPLATE", template)
     with pytest.raises(OnceError, match="Run `once upgrade`"):
         released.run("plan")
     main(["upgrade"])
-    assert "- data/new\n" in (released.run("plan").root / "dvc.yaml").read_text()
+    expected = {name: (TEMPLATE / source).read_bytes() for source, name in FILES.items()}
+    assert contents(released) == expected | {name: before[name] for name in ("params.yaml", ".dvc/config")}
+    assert (released.run("plan").root / "data/plan/train.json").exists()
 
 
 def test_the_users_edits_are_kept_and_a_second_upgrade_changes_nothing(released, capsys):
@@ -142,8 +126,7 @@ def test_a_merge_names_what_both_sides_changed():
     ]
 
 
-@pytest.mark.parametrize("upgraded", [True, False])
-def test_hub_models_keep_the_commits_of_the_last_run(released, upgraded):
+def test_hub_models_keep_the_commits_of_the_last_run(released):
     """The plans are those that the release wrote, less the keys that do not matter here."""
     asked = {"encoder": {"model": "owner/encoder", "revision": None}}
     asked["llm"] = {"model": "owner/writer", "revision": "stable"}
@@ -154,10 +137,7 @@ def test_hub_models_keep_the_commits_of_the_last_run(released, upgraded):
         (released.root / f"data/plan/{stage}.json").write_text(json.dumps({"settings": plan}))
     released.shell("dvc", "commit", "--force", "plan")
     shutil.rmtree(released.root / "data/plan")  # as DVC does before `plan` runs
-    if upgraded:
-        main(["upgrade"])
-    else:
-        released.run("plan")
+    main(["upgrade"])
     assert yaml.safe_load((released.root / "hub.lock").read_text()) == {
         "owner/encoder": "a" * 40,
         "owner/writer@stable": "b" * 40,

@@ -11,7 +11,6 @@ from once.errors import OnceError
 from once.genre.ledger import start_run
 from once.steps.kept_states import keep_states
 from once.steps.planning import plan_files
-from once.steps.upgrade import pin_last_models
 from once.storage import hub
 from once.storage.disk import write_json
 from once.storage.locations import locate_model
@@ -36,8 +35,7 @@ def plan(workspace: Workspace) -> None:
 
 def checked_settings(workspace: Workspace) -> Settings:
     """The settings of a workspace that is fit to run, whose hub models are then pinned."""
-    if not check_layout(workspace):
-        pin_last_models(workspace)
+    check_layout(workspace)
     settings = read_settings(workspace)
     for name, revision in hub_models(settings):
         hub.lock(locate_model(name), revision)

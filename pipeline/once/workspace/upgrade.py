@@ -5,7 +5,6 @@ params.yaml and .dvc/config are the user's alone, and are never touched.
 """
 
 import io
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +16,17 @@ from once.workspace.merging import merge_lines, merge_mappings
 from once.workspace.paths import Workspace
 from once.workspace.repository import FILES, TEMPLATE
 
-logger = logging.getLogger(__name__)
-
 LAYOUTS = Path(__file__).with_name("layouts")
 PIPELINE = "stages.yaml"
 IGNORE_FILES = ("dvcignore", "dvc-gitignore", "data-gitignore")
 
 
-def check_layout(workspace: Workspace) -> bool:
-    """Whether the workspace has the installed layout. If not, ask for `once upgrade`.
-
-    That is an error where the stages have changed, since one could then miss a change in what it reads.
-    """
-    if not (workspace.root / FILES[PIPELINE]).exists() or not (earlier := _earlier_template(workspace)):
-        return True
-    message = "This workspace was laid out by an earlier version of once. Run `once upgrade` in it."
-    if _stages(earlier) != _stages(TEMPLATE):
-        raise OnceError(message)
-    logger.warning(message)
-    return False
+def check_layout(workspace: Workspace) -> None:
+    """Stop in a workspace of an earlier layout, whose stages could miss a change in what they read."""
+    if (workspace.root / FILES[PIPELINE]).exists() and _earlier_template(workspace):
+        raise OnceError(
+            "This workspace was laid out by an earlier version of once. Run `once upgrade` in it."
+        )
 
 
 def upgraded_files(workspace: Workspace) -> dict[str, str]:
@@ -76,13 +67,6 @@ def _layout(path: Path) -> int:
         raise OnceError(
             f"{path} is not a once pipeline with a `plan` stage ({error!r}). Restore it."
         ) from error
-
-
-def _stages(template: Path) -> dict[str, Any]:
-    """A template's stages, less the number of its layout."""
-    stages = YAML(typ="safe").load(_text(template / PIPELINE))["stages"]
-    stages["plan"].pop("meta", None)
-    return stages
 
 
 def _merge_pipeline(old: str, new: str, own: str) -> str:
