@@ -45,7 +45,7 @@ def test_the_baselines_are_what_their_names_say(workspace, monkeypatch, block):
 
 
 def test_text_similarity_is_the_whole_untuned_models_however_many_layers_are_tuned(workspace, llama):
-    workspace.set(encoder=llama).override(encoder={"cache_dtype": "float32"})
+    workspace.set(encoder=llama).override(encoder={"cache_dtype": "float32", "pooling": "tokens"})
     stages = [*workspace.stages_before("train"), "baselines"]
     frozen, *others = (
         workspace.set(tune={"layers": layers}).run(*stages).table("baselines/scores")["text_similarity"]

@@ -120,5 +120,5 @@ def test_an_installed_plug_in_is_in_the_key_but_is_no_file_of_the_workspace(tmp_
 
 def test_a_file_is_parsed_once_on_a_machine(tmp_path, monkeypatch):
     first = SourceCode(tmp_path).fingerprint(["once_stages.train"])
-    monkeypatch.setattr(fingerprint, "_parse_source", None)
+    monkeypatch.setattr(fingerprint, "parse_source", None)
     assert SourceCode(tmp_path).fingerprint(["once_stages.train"]) == first

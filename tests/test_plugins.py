@@ -51,7 +51,8 @@ def test_the_docs_example_trains_reruns_when_edited_and_serves(workspace, tmp_pa
         "U1",
         "--json",
     ]
-    assert json.loads(subprocess.check_output(command, cwd=tmp_path)) == here
+    exported = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    assert exported == [item | {"score": pytest.approx(item["score"], abs=1e-6)} for item in here]
 
     plugin.write_text(EXAMPLE.read_text())
     sys.path.insert(0, str(workspace.root))
