@@ -274,6 +274,17 @@ def test_the_card_shows_this_models_metrics_and_git_leaves_the_export_out(worksp
     assert "not been evaluated" in (workspace.root / "other/README.md").read_text()
 
 
+def test_a_model_is_not_saved_with_the_base_of_one_that_replaced_it(workspace, llama, command, tmp_path):
+    workspace.set(encoder=llama).run()
+    command("export", "model")
+    loaded = once.load("model")
+    workspace.set(encoder=tiny.save_model(tmp_path / "other", "llama", seed=1)).run()
+    command("export", "model", "--replace")
+    with pytest.raises(once.OnceError, match="is no longer the language model that was loaded"):
+        loaded.save("copy")
+    assert not Path("copy").exists()
+
+
 def test_an_export_with_a_damaged_base_or_a_renamed_weight_gives_no_results(workspace, llama, command):
     workspace.set(encoder=llama).run()
     command("export", "model")

@@ -9,11 +9,12 @@ from once.dire.architecture import Architecture
 from once.errors import OnceError
 from once.serving.bundle import Bundle
 from once.storage import hub
-from once.storage.disk import link, write_json
+from once.storage.disk import link, read_json, write_json
 from once.storage.folders import current
 from once.storage.hashing import digest, file_digest
 from once.storage.weights import write_weights
 
+MANIFEST = "once.json"
 TUNED = "content.hidden_states.top.layers."
 REMEDY = "Copy or export the model again."
 
@@ -52,6 +53,8 @@ def write_base(bundle: Bundle, folder: Path) -> dict[str, str]:
         return {}
     if isinstance(bundle.base, ExportedBase) and (hashes := bundle.base.hashes):
         source = current(bundle.base.export) / "base"
+        if read_json(source.with_name(MANIFEST)).get("base_files") != hashes:
+            raise OnceError(f"{source} is no longer the language model that was loaded. Load it again.")
         if set(hub.model_files(source)) != set(hashes):
             raise OnceError(f"{source} is damaged or missing. {REMEDY}")
     else:

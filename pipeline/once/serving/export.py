@@ -18,7 +18,7 @@ from once.config.model import ModelConfig
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 from once.models.index import ItemVectors
-from once.serving.base_files import REMEDY, ExportedBase, write_base
+from once.serving.base_files import MANIFEST, REMEDY, ExportedBase, write_base
 from once.serving.bundle import Bundle, KnownUsers
 from once.serving.card import model_card
 from once.serving.migration import Contents, migrate
@@ -30,7 +30,6 @@ from once.storage.hashing import file_digest
 from once.storage.weights import read_weights, write_weights
 
 VERSION = 2
-MANIFEST = "once.json"
 SUBFOLDERS = ("base", "adapter", "code")
 OWN_PARTS = ("once.encoders.", "once.models.")
 
