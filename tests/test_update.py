@@ -203,6 +203,19 @@ def test_a_model_that_read_summaries_asks_for_those_of_new_items_only_when_told(
     assert not torch.allclose(summarised, plain)
 
 
+def test_the_cap_of_training_does_not_travel_with_an_export(workspace, server, monkeypatch):
+    workspace.with_own_tables().set(augment="cs")
+    workspace.override(llm={"budget_usd": 1e6, "price": {"input": 1e4, "output": 1e4}}).run()
+    main(["export", "model"])
+    asked = len(server.billed)
+    with pytest.raises(once.OnceError, match=r"cap of \$1\b"):
+        once.load("model").update(items={"id": ["new"], "title": ["thing"]}, summarize=once.summarize)
+    assert len(server.billed) == asked
+    monkeypatch.setenv("ONCE_BUDGET_USD", "100")
+    once.load("model").update(items={"id": ["new"], "title": ["thing"]}, summarize=once.summarize)
+    assert len(server.billed) == asked + 1
+
+
 @pytest.mark.parametrize("name", ["lstur-best", "miner-paper", "naml-best-ratings", "naml-best-lora-llama"])
 def test_a_released_export_updates_and_the_other_users_scores_stay(name, tmp_path):
     old = shutil.copytree(RELEASED / name / "model", tmp_path / "old")

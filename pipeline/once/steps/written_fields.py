@@ -28,7 +28,8 @@ def planned_summarizer(workspace: Workspace) -> Summarizer | None:
         return None
     llm = load_settings(workspace.params).llm
     plan.running[0].require_llm(llm)
-    return Summarizer.model_validate({"plan": plan, "llm": llm})
+    # The cap was set for this run. Whoever updates the model sets their own.
+    return Summarizer.model_validate({"plan": plan, "llm": llm.model_dump(exclude={"budget_usd"})})
 
 
 def write_fields(
