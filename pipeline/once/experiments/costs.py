@@ -39,6 +39,7 @@ from once.workspace.paths import TASKS, Workspace
 from once.workspace.repository import require_workspace
 
 WRITTEN_TOKENS = 30  # in a typical summary, or another field that a task adds to an item
+READING = 0.4  # the cost of encoding an item, beside that of learning from it
 
 
 def estimate(workspace: Workspace) -> "CostEstimate":
@@ -167,16 +168,15 @@ class CostEstimate:
             self.cache_bytes += rows * model.width * (4 if plan.cache.exact or plan.cache.pooled else 2)
             self.caching_seconds += caching_seconds(nodes, plan.cache.frozen_layers, model)
         if plan.tuned_layers:
-            # Reading an item for validation costs under half as much as learning from it.
             data = Ingested(ingest, plan.history)
             recipe = plan.learner(data.kind).recipe
             if data.is_log and recipe.tuning_passes and recipe.fusion == "mean":
-                reads = 1.0
                 epochs = min(recipe.tuning_passes, plan.epochs)
+                reads = 1 + 2 * READING / epochs  # every item is read before the passes, and after them
             else:
-                reads = _items_in_an_epoch(data, recipe) / items.height
+                reads = _items_in_an_epoch(data, recipe) / items.height + READING  # and for validation
                 epochs = plan.epochs + recipe.final_epochs if data.is_log else plan.epochs
-            encoded = (reads + 0.4) * self._cache_tokens[cache]
+            encoded = reads * self._cache_tokens[cache]
             epoch = tuning_seconds(round(encoded), plan.tuned_layers, model, lora=plan.lora)
             self.epoch_seconds += epoch
             self.training_seconds += epoch * epochs * len(plan.seeds)
