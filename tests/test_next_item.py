@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from once.arrays.ragged import Ragged
-from once.assembly import build_objective, build_optimizer, start_network
+from once.assembly import build_objective, build_optimizer
 from once.config.params import resolve
 from once.data.examples import Cases
 from once.dire.hidden_states import HiddenStates
@@ -16,13 +16,14 @@ from once.errors import OnceError
 from once.models.bags import Bags
 from once.models.index import ItemIndex
 from once.models.sasrec import BIAS_SCALE, CausalTransformer
-from once.steps import inputs, trained
+from once.steps import trained
 from once.training import loop, softmax
 from once.training.catalogue import CatalogueSoftmax
 from once.training.listeners import listening
 from once.training.network import Network
 from once.training.optimizer import orthogonalized
 from once.training.softmax import NegativeSampler, softmax_loss
+from test_objectives import restarted
 from test_top_k import builder_of
 
 SMALL = {"width": 16}
@@ -115,18 +116,6 @@ def test_a_sparse_log_gets_fewer_epochs_than_a_dense_one():
         return CatalogueSoftmax(cases=cases, batch_size=8, negatives=1, seed=0).epochs(10)
 
     assert (epochs(1000), epochs(20)) == (4, 10)
-
-
-def restarted(workspace):
-    """The trained network of a workspace, with its data and recipe."""
-    manifest = trained.read_manifest(workspace.run(*workspace.stages_before("baselines")).paths)
-    data = trained.read_data(workspace.paths, manifest)
-    content = inputs.read_content(workspace.paths, None)
-    network = start_network(
-        manifest.config, content, categories=data.categories, trained=np.arange(9), seed=0
-    )
-    network.load_state_dict(trained.read_seed(workspace.paths, 0), strict=False)
-    return network, data, manifest.learner.recipe
 
 
 @pytest.mark.parametrize("model", ["sasrec", "nrms"])

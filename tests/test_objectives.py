@@ -18,6 +18,18 @@ def training_cases(workspace):
     return inputs.read_data(workspace.paths, history=50, profiles=True).cases("train")
 
 
+def restarted(workspace):
+    """The trained network of a workspace, with its data and recipe."""
+    manifest = trained.read_manifest(workspace.run(*workspace.stages_before("baselines")).paths)
+    data = trained.read_data(workspace.paths, manifest)
+    content = inputs.read_content(workspace.paths, None)
+    network = start_network(
+        manifest.config, content, categories=data.categories, trained=np.arange(9), seed=0
+    )
+    network.load_state_dict(trained.read_seed(workspace.paths, 0), strict=False)
+    return network, data, manifest.learner.recipe
+
+
 def test_an_epoch_has_each_click_once_with_its_own_negatives(workspace):
     train = training_cases(workspace)
     objective = ShownItems(cases=train, batch_size=64, negatives=4, seed=0)
@@ -59,14 +71,8 @@ def test_prefixes_see_only_the_past_and_no_liked_item_is_a_negative(workspace, s
 )
 def test_the_loss_is_its_equation(workspace, model, recipe):
     workspace.set(model=model, recipe=recipe).override(recipe={"width": 16, "batch_size": 12})
-    manifest = trained.read_manifest(workspace.run(*workspace.stages_before("baselines")).paths)
-    data = trained.read_data(workspace.paths, manifest)
-    content = inputs.read_content(workspace.paths, None)
-    network = start_network(
-        manifest.config, content, categories=data.categories, trained=np.arange(9), seed=0
-    )
-    network.load_state_dict(trained.read_seed(workspace.paths, 0), strict=False)
-    objective = build_objective(manifest.learner.recipe, data.cases("train"), 0)
+    network, data, settings = restarted(workspace)
+    objective = build_objective(settings, data.cases("train"), 0)
     items = network.encode(np.arange(len(data.categories)))
 
     def scored(users, n, candidates):
