@@ -1,7 +1,6 @@
 """The cap is hard: whatever the server bills, however the run ends, and for a whole grid or queue."""
 
 import shutil
-import sys
 
 import pytest
 
@@ -51,7 +50,7 @@ def test_a_stage_that_is_killed_in_a_grid_leaves_its_spending(summarize, workspa
     with grid_ledger() as variables:
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        process = workspace.start(sys.executable, "-m", "once_stages", "summarize", start_new_session=True)
+        process = workspace.start("python", "-m", "once_stages", "summarize", start_new_session=True)
         wait_for(lambda: len(server.billed) >= 30)
         kill(process)
         with pytest.raises(OnceError, match="cap"):

@@ -32,11 +32,6 @@ def whole_pipeline(folder, llama):
     )
 
 
-def heed_interrupts():
-    """A suite that runs in the background would hand down an ignored SIGINT."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 def limit_file_size():
     resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
 
@@ -49,8 +44,9 @@ def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_p
     monkeypatch.setenv("ONCE_CONCURRENCY", "5")
     server.latency = 0.03
     unbroken = whole_pipeline(tmp_path / "unbroken", llama)
+    forkserver.commands()
     start = time.monotonic()
-    unbroken.shell("dvc", "repro", forked=False)
+    unbroken.shell("dvc", "repro")
     seconds = time.monotonic() - start
     requests = len(server.billed)
     rng = random.Random(0)
@@ -62,7 +58,7 @@ def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_p
         workspace = whole_pipeline(tmp_path / f"trial {trial}", llama)
         billed = len(server.billed)
         moment = seconds * (kills + rng.random()) / KILLS
-        process = workspace.start("dvc", "repro", start_new_session=True, preexec_fn=heed_interrupts)
+        process = workspace.start("dvc", "repro", start_new_session=True)
         start = time.monotonic()
         with suppress(subprocess.TimeoutExpired):
             assert process.wait(moment) == 0

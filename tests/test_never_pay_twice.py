@@ -59,7 +59,7 @@ def test_parallel_queued_experiments_share_their_replies_and_their_cap(ours, ser
     # Two spellings of one temperature, then another. A temperature costs $0.002.
     sweep = ["-S", "+overrides.llm.temperature=auto,0.2,0.3", "-S", "+overrides.llm.budget_usd=0.0025"]
     ours.shell("dvc", "exp", "run", "--queue", *sweep)
-    ours.start("dvc", "exp", "run", "--run-all", "--jobs", "2").communicate(timeout=600)
+    ours.start("dvc", "exp", "run", "--run-all", "--jobs", "2", forked=False).communicate(timeout=600)
     status = ours.shell("dvc", "queue", "status")
     assert (status.count("Success"), status.count("Failed")) == (2, 1)
     assert [body["temperature"] for body in server.billed].count(0.2) == ITEMS

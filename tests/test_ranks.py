@@ -87,7 +87,7 @@ def test_a_killed_rank_ends_the_run_and_the_run_resumes(workspace, monkeypatch):
     workspace.shell(*command)
     unbroken = (workspace.root / "data/train/seed-0.safetensors").read_bytes()
 
-    process = workspace.start(*command)
+    process = workspace.start(*command, forked=False)  # so that the ranks are its children
     wait_for(lambda: any(home("resume").glob("*/.checkpoint-0.safetensors")))
     second = [
         child

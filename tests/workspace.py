@@ -87,23 +87,20 @@ class Workspace:
             import_module(f"once_stages.{stage}").main(paths.Workspace(Path()))
         return self
 
-    def start(self, *command, **options):
-        """As a user's shell would: the command and each stage start a new interpreter."""
-        return self._open(command, [], options)
-
-    def shell(self, *command, fails=False, forked=True, **options):
-        """The command's output. If `forked`, its Python processes find their libraries loaded already."""
+    def start(self, *command, forked=True, **options):
+        """If `forked`, the command's Python processes find their libraries loaded already."""
         first = [forkserver.commands()] if forked and command[0] in forkserver.COMMANDS else []
-        process = self._open(command, first, options)
+        path = os.pathsep.join(map(str, [*first, Path(sys.executable).parent, os.environ["PATH"]]))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.root, env=os.environ | {"PATH": path}, **pipes, **options)
+
+    def shell(self, *command, fails=False, **options):
+        """The command's output."""
+        process = self.start(*command, **options)
         output = process.communicate(timeout=600)[0]
         assert bool(process.returncode) == fails, output
         assert "Traceback" not in output, output
         return output
-
-    def _open(self, command, first, options):
-        path = os.pathsep.join(map(str, [*first, Path(sys.executable).parent, os.environ["PATH"]]))
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(command, cwd=self.root, env=os.environ | {"PATH": path}, **pipes, **options)
 
     def dvc(self, *arguments):
         """The stages that ran, other than `plan`, which always does."""

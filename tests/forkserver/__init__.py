@@ -2,8 +2,7 @@
 
 The suite starts about a thousand of them, and each would spend up to five seconds on imports. A fork runs the
 same code in a process of its own, with its caller's arguments, environment, directory, streams and file size
-limit. It is not its caller's child and gets none of its signals, so a test of signals or of start-up must use
-`Workspace.start`, which never forks.
+limit. It is not its caller's child, but it is interrupted or killed along with its caller.
 """
 
 import atexit

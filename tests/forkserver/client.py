@@ -3,6 +3,7 @@
 import marshal
 import os
 import resource
+import signal
 import socket
 import sys
 
@@ -12,6 +13,7 @@ with socket.socket(socket.AF_UNIX) as server:
     socket.send_fds(server, [b"."], [0, 1, 2])
     limit = resource.getrlimit(resource.RLIMIT_FSIZE)
     server.sendall(marshal.dumps((arguments, dict(os.environ), os.path.realpath("."), limit)))
+    signal.signal(signal.SIGINT, lambda *_: server.send(b"!"))
     status = server.recv(16)
 if status == b"declined":
     os.execv(sys.executable, [sys.executable, *arguments])

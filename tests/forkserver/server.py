@@ -59,10 +59,12 @@ def can_run(arguments, environment, folder):
     )
 
 
-def die_with(client):
+def follow(client):
+    """Interrupt this fork and its children when the client is interrupted, and kill them when it ends."""
     with suppress(ConnectionError):
-        client.recv(1)
-    os.kill(os.getpid(), signal.SIGKILL)
+        while client.recv(1):
+            os.killpg(0, signal.SIGINT)
+    os.killpg(0, signal.SIGKILL)
 
 
 def run(module):
@@ -90,6 +92,7 @@ def answer(client):
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
+    os.setpgid(0, 0)
     sys.executable = str(Path("python").absolute())  # so that its own children are forks too
     os.chdir(folder)
     os.environ.clear()
@@ -102,7 +105,8 @@ def answer(client):
     import_module("numpy").random.seed()
     import_module("torch").default_generator.seed()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    threading.Thread(target=die_with, args=[client], daemon=True).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=follow, args=[client], daemon=True).start()
     status = run(arguments[1])
     threading._shutdown()  # as an interpreter ends
     atexit._run_exitfuncs()
