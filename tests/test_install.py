@@ -93,5 +93,8 @@ def test_an_unreachable_hub_and_a_gated_model_have_remedies(
     site.refusal = (401, {"X-Error-Code": "GatedRepo"})
     monkeypatch.setenv("HF_ENDPOINT", site.url if gated else "http://127.0.0.1:9")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    # The hub's client would wait for 23 s between its retries.
+    (tmp_path / "sitecustomize.py").write_text("import time; time.sleep = lambda seconds: None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     output = workspace.set(encoder=encoder).shell("dvc", "repro", "--quiet", "tokenize", fails=True)
     assert remedy in next(line for line in output.splitlines() if line.startswith("once: "))

@@ -16,6 +16,7 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 
 IMPORTED_ON_DEMAND = (
@@ -45,8 +46,22 @@ def import_everything():
         if not name.endswith("__main__"):
             with suppress(Exception):  # it will fail again, in the tests that need it
                 import_module(name)
+    with suppress(Exception):
+        fill_caches()
     gc.freeze()
     gc.enable()
+
+
+def fill_caches():
+    """Each new process would parse the package's code and presets again."""
+    from once.config import fingerprint, params
+
+    for root in ("once", "once_stages"):
+        for path in Path(import_module(root).__file__).parent.rglob("*.py"):
+            fingerprint.parse_source(path.read_bytes(), path)
+    datasets = ({"dataset": "sample"}, {"dataset": "tables", "source": "."})
+    for dataset, encoder, recipe in product(datasets, ("words", "a/b"), ("best", "paper")):
+        params.resolve(dataset | {"encoder": encoder, "recipe": recipe, "llm": "openai"})
 
 
 def can_run(arguments, environment, folder):
