@@ -119,7 +119,7 @@ def test_a_papers_table_has_the_best_in_bold_and_marks_what_is_significant(tmp_p
         r"nrms & 90.08 \\",
         r"a\_b\&c & \textbf{95.00}\rlap{$^\dagger$} \\",
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
     ]
     assert latex.count("textbf") == 1 and "Transitions &" in latex and "differs from naml" in latex
     assert "**95.00†**" in (folder / "tables.md").read_text("utf-8")

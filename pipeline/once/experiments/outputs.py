@@ -26,6 +26,7 @@ from once.workspace.paths import Workspace
 logger = logging.getLogger(__name__)
 
 Curves = dict[str, dict[str, float]]  # by cell, then by epoch
+SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"  # what is wider than the text
 
 
 def write_outputs(
@@ -45,7 +46,9 @@ def write_outputs(
     tables = make_tables(grid, rows, list(failed), theirs)
     best = best_cells(rows)
     write_text(folder / "tables.md", "\n".join(map(_markdown, tables)))
-    write_text(folder / "tables.tex", "\n".join(["% Needs \\usepackage{booktabs}.", *map(_latex, tables)]))
+    write_text(
+        folder / "tables.tex", "\n".join(["% Needs \\usepackage{booktabs, graphicx}.", *map(_latex, tables)])
+    )
     write_text(folder / "results.csv", _csv(records(grid, rows, theirs)))
     page = render(
         "grid.html",
@@ -79,7 +82,7 @@ def _markdown(table: Table) -> str:
 def _latex(table: Table) -> str:
     caption = text_tables.in_latex(f"{table.title}. {table.note}")
     body = text_tables.latex(table.header, table.rows, table.rules)
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", body, r"\end{table}"]
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", SHRINK, body + "}", r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
