@@ -7,8 +7,9 @@ export PATH := $(BIN):$(PATH)
 run: install
 	"$(BIN)/dvc" repro
 
+# A third process uses the time in which the others wait for a server or the disk.
 test: install
-	"$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
+	"$(BIN)/pytest" -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	"$(BIN)/ruff" check

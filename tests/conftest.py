@@ -12,9 +12,9 @@ from workspace import Workspace
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-torch.set_num_threads(1)  # the suite runs one process on each core
+torch.set_num_threads(1)  # the suite's processes share the cores
 # Each file runs whole in one process. These go first, so that no core is left waiting at the end.
-SLOWEST = ["install", "crashes", "ablate", "dvc", "never_pay_twice", "ranks", "sharing", "local", "serving"]
+SLOWEST = ["install", "models", "openai", "never_pay_twice", "crashes", "dvc", "serving", "ablate", "local"]
 
 
 def pytest_collection_modifyitems(items):

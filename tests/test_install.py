@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from test_local import SMALL
 from workspace import Workspace
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +39,7 @@ def install(folder, requirement):
 
 
 def test_a_wheel_and_a_git_url_run_the_default(tmp_path, monkeypatch):
+    """A smaller model writes the replies, which saves minutes. test_local.py runs the default one."""
     monkeypatch.delenv("ONCE_DTYPE")
     source = Workspace(tmp_path / "source")
     for name in ("pipeline", "stages"):
@@ -49,13 +51,17 @@ def test_a_wheel_and_a_git_url_run_the_default(tmp_path, monkeypatch):
     subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source.root], check=True)
 
     from_wheel = install(tmp_path / "wheel", next(tmp_path.glob("*.whl")))
-    from_wheel("once init first; cd first; python -m dvc repro")
+    from_wheel("once init first")
+    Workspace(tmp_path / "first").override(llm=SMALL)
+    from_wheel("cd first; python -m dvc repro")
     metrics = Workspace(tmp_path / "first").json("metrics.json")
     assert metrics["test"]["auc"] > 0.6
 
     # The local model's replies are in the journal by now.
     from_git = install(tmp_path / "git", f"git+{source.root.as_uri()}")
-    from_git("python -m once init second; cd second; python -m dvc repro tokenize")
+    from_git("python -m once init second")
+    Workspace(tmp_path / "second").override(llm=SMALL)
+    from_git("cd second; python -m dvc repro tokenize")
     first, second = (Workspace(tmp_path / name).table("tokenize/tokens") for name in ("first", "second"))
     assert second.equals(first)
 
