@@ -283,6 +283,9 @@ def test_a_model_is_not_saved_with_the_base_of_one_that_replaced_it(workspace, l
     with pytest.raises(once.OnceError, match="is no longer the language model that was loaded"):
         loaded.save("copy")
     assert not Path("copy").exists()
+    shutil.rmtree("model")
+    with pytest.raises(once.OnceError, match="base is damaged or missing"):
+        loaded.save("copy")
 
 
 def test_an_export_with_a_damaged_base_or_a_renamed_weight_gives_no_results(workspace, llama, command):

@@ -53,10 +53,10 @@ def write_base(bundle: Bundle, folder: Path) -> dict[str, str]:
         return {}
     if isinstance(bundle.base, ExportedBase) and (hashes := bundle.base.hashes):
         source = current(bundle.base.export) / "base"
-        if read_json(source.with_name(MANIFEST)).get("base_files") != hashes:
-            raise OnceError(f"{source} is no longer the language model that was loaded. Load it again.")
         if set(hub.model_files(source)) != set(hashes):
             raise OnceError(f"{source} is damaged or missing. {REMEDY}")
+        if read_json(source.with_name(MANIFEST)).get("base_files") != hashes:
+            raise OnceError(f"{source} is no longer the language model that was loaded. Load it again.")
     else:
         source = bundle.base()
         hashes = None
