@@ -8,15 +8,14 @@ from pathlib import Path
 from once.dire.architecture import Architecture
 from once.errors import OnceError
 from once.serving.bundle import Bundle
+from once.serving.export_format import MANIFEST, REMEDY
 from once.storage import hub
 from once.storage.disk import link, read_json, write_json
 from once.storage.folders import current
 from once.storage.hashing import digest, file_digest
 from once.storage.weights import write_weights
 
-MANIFEST = "once.json"
 TUNED = "content.hidden_states.top.layers."
-REMEDY = "Copy or export the model again."
 
 
 @dataclass(frozen=True)

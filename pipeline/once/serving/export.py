@@ -18,9 +18,10 @@ from once.config.model import ModelConfig
 from once.dire.concator import load_tokenizer
 from once.errors import OnceError
 from once.models.index import ItemVectors
-from once.serving.base_files import MANIFEST, REMEDY, ExportedBase, write_base
+from once.serving.base_files import ExportedBase, write_base
 from once.serving.bundle import Bundle, KnownUsers
 from once.serving.card import model_card
+from once.serving.export_format import MANIFEST, REMEDY, SUBFOLDERS, VERSION
 from once.serving.migration import Contents, migrate
 from once.serving.provenance import Provenance
 from once.storage.disk import read_json, write_json, write_text
@@ -29,8 +30,6 @@ from once.storage.formats import require_version
 from once.storage.hashing import file_digest
 from once.storage.weights import read_weights, write_weights
 
-VERSION = 2
-SUBFOLDERS = ("base", "adapter", "code")
 OWN_PARTS = ("once.encoders.", "once.models.")
 
 

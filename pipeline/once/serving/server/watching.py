@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from once.errors import OnceError
-from once.serving.base_files import MANIFEST
 from once.serving.export import read_export
+from once.serving.export_format import MANIFEST
 from once.serving.model import Model
 from once.storage.disk import read_json
 from once.storage.folders import current
