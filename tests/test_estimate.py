@@ -1,8 +1,12 @@
 import json
 import re
 
+import pytest
+import torch
+
 from once.config.params import resolve
 from once.dire.concator import load_tokenizer
+from once.dire.tuning import TopLayers
 from once.experiments import costs
 from once.experiments.costs import estimate
 from once.genre.estimate import TYPICAL_PROFILE
@@ -54,6 +58,25 @@ def test_the_estimated_cache_is_the_real_one(workspace, llama):
     tokens = int(re.search(r"cache: ([\d,]+) tokens", printed)[1].replace(",", ""))
     assert tokens == sum(workspace.json("data/cache/manifest.json")["shard_nodes"])
     assert "GENRE: no requests" in printed and "an epoch" in printed
+
+
+@pytest.mark.parametrize("epochs", [1, 5])
+def test_tuning_on_a_log_is_priced_by_the_tokens_that_it_reads(workspace, llama, monkeypatch, epochs):
+    """Both sides count tokens in place of seconds. One that is only read counts less."""
+    tokens = []
+    forward = TopLayers.forward
+
+    def counted(layers, states, packing):
+        tokens.append(len(states) * (1 if torch.is_grad_enabled() else costs.READING))
+        return forward(layers, states, packing)
+
+    monkeypatch.setattr(TopLayers, "forward", counted)
+    for sample in ("MEASURED_ITEMS", "MEASURED_TOKENS_OF"):  # a small share, as of a real catalogue
+        monkeypatch.setattr(f"once.encoders.dire.{sample}", 3)
+    monkeypatch.setattr(costs, "tuning_seconds", lambda nodes, *_, **__: nodes)
+    workspace.with_own_tables().set(encoder=llama, train={"epochs": epochs, "seeds": [0]})
+    workspace.run(*workspace.stages_before("baselines"))
+    assert estimate(workspace.paths).training_seconds == pytest.approx(sum(tokens), rel=0.2)
 
 
 def test_a_long_local_run_is_announced(workspace, monkeypatch):
