@@ -3,7 +3,9 @@
 import json
 import math
 from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
 from functools import cache
+from io import StringIO
 from pathlib import Path
 from typing import Any, cast
 
@@ -37,8 +39,7 @@ REPLACED_WHOLE = {"dataset.fields", "dataset.events"}
 
 def read_yaml(path: Path) -> Any:
     try:
-        # OmegaConf, because PyYAML reads 1e-4 as text.
-        return OmegaConf.to_container(OmegaConf.load(path))
+        return deepcopy(_parse(path.read_text("utf-8")))
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError) as error:
         raise OnceError(f"{path} cannot be read: {error}") from error
 
@@ -94,17 +95,21 @@ def nested(overrides: Mapping[str, Any]) -> Tree:
 
 def overridden(tree: Tree, overrides: Tree, above: str = "") -> Tree:
     """`tree` with the values of `overrides`, which may name only keys that it has."""
-    config = OmegaConf.create(tree, flags={"struct": True})
     given = {key for key, _ in _leaves(overrides, above)}
     for key in sorted(NOT_OVERRIDABLE):
         if any(f"{name}.".startswith(f"{key}.") for name in given):
-            raise _unknown_key(config, key, above)
+            raise _unknown_key(tree, key, above)
+    overrides = _without_blank_sections(overrides, tree, above)
+    # OmegaConf takes its time over each value, so it gets only the sections that change.
+    config = OmegaConf.create(
+        {name: tree[name] for name in tree if name in overrides}, flags={"struct": True}
+    )
     try:
         for key in REPLACED_WHOLE & given:
             OmegaConf.update(config, key, None)
-        return as_tree(OmegaConf.merge(config, _without_blank_sections(overrides, tree, above)))
+        return deepcopy(tree) | as_tree(OmegaConf.merge(config, overrides))
     except (ConfigKeyError, ConfigAttributeError) as error:
-        raise _unknown_key(config, str(error.full_key), above) from error
+        raise _unknown_key(tree, str(error.full_key), above) from error
     except OmegaConfBaseException as error:
         raise OnceError(f"params.yaml: overrides.{above}{error.full_key}: {_first_line(error)}.") from error
 
@@ -117,6 +122,12 @@ def not_a_mapping(name: str, value: object, preset: Tree) -> OnceError:
 
 def as_tree(config: Any, *, resolve: bool = False) -> Tree:
     return cast(Tree, OmegaConf.to_container(config, resolve=resolve))
+
+
+@cache
+def _parse(text: str) -> Any:
+    """By OmegaConf, because PyYAML reads 1e-4 as text."""
+    return OmegaConf.to_container(OmegaConf.load(StringIO(text)))
 
 
 @cache
@@ -169,13 +180,15 @@ def _without_blank_sections(overrides: Tree, tree: Tree, above: str) -> Tree:
         if not isinstance(tree.get(name), dict) or key in REPLACED_WHOLE:
             kept[name] = value
         elif isinstance(value, dict):
-            kept[name] = _without_blank_sections(value, tree[name], f"{key}.")
+            if section := _without_blank_sections(value, tree[name], f"{key}."):
+                kept[name] = section
         elif value is not None:
             raise not_a_mapping(key, value, tree[name])
     return kept
 
 
-def _unknown_key(config: DictConfig, key: str, above: str) -> OnceError:
+def _unknown_key(tree: Tree, key: str, above: str) -> OnceError:
+    config = OmegaConf.create(tree)
     section = key.rpartition(".")[0]
     names = [str(name) for name in (OmegaConf.select(config, section) if section else config) or ()]
     allowed = [
