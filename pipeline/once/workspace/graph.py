@@ -11,7 +11,7 @@ STAGES = Path(__file__).with_name("template") / "stages.yaml"
 @cache
 def parents() -> dict[str, set[str]]:
     """For each stage, in the order in which they run, the stages whose folders it reads, but for `plan`."""
-    stages = yaml.safe_load(STAGES.read_bytes())["stages"]
+    stages = yaml.load(STAGES.read_bytes(), yaml.CSafeLoader)["stages"]
     return {
         name: {part for dep in stage.get("deps", []) for part in Path(dep).parts[1:2]} - {"plan"}
         for name, stage in stages.items()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from yaml import CSafeLoader, YAMLError, load
 
 from once.errors import OnceError
 from once.workspace.merging import merge_lines, merge_mappings
@@ -61,7 +61,7 @@ def _earlier_template(workspace: Workspace) -> Path | None:
 
 def _layout(path: Path) -> int:
     try:
-        meta = YAML(typ="safe").load(_text(path))["stages"]["plan"].get("meta")
+        meta = load(_text(path), CSafeLoader)["stages"]["plan"].get("meta")
         return max(1, int(meta.get("layout", 1))) if isinstance(meta, dict) else 1
     except (YAMLError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise OnceError(
