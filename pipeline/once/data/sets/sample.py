@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -43,12 +44,20 @@ class Sample(Dataset):
 
 
 def write_sample(folder: Path) -> None:
-    """Each reader favours two sections and one subject in each, and clicks accordingly."""
+    rows = tuple(tuple(line.split("\t")) for line in SAMPLE_NEWS.read_text("utf-8").splitlines())
+    news = "".join("\t".join([f"N{n}", *row, "", "[]", "[]\n"]) for n, row in enumerate(rows))
+    for split, behaviors in _simulate(rows).items():
+        (folder / split).mkdir(parents=True)
+        (folder / split / "news.tsv").write_text(news, "utf-8")
+        (folder / split / "behaviors.tsv").write_text(behaviors, "utf-8")
+
+
+@cache
+def _simulate(rows: tuple[tuple[str, ...], ...]) -> dict[str, str]:
+    """Each split's impressions. A reader clicks mostly in two sections, and most on one subject in each."""
     import numpy as np
 
     rng = np.random.default_rng(0)
-    rows = [line.split("\t") for line in SAMPLE_NEWS.read_text("utf-8").splitlines()]
-    news = "".join("\t".join([f"N{n}", *row, "", "[]", "[]\n"]) for n, row in enumerate(rows))
     sections, subjects = np.array([row[:2] for row in rows]).T
 
     readers = []
@@ -60,6 +69,7 @@ def write_sample(folder: Path) -> None:
         history = rng.choice(len(rows), rng.integers(*HISTORY[kind]), replace=False, p=taste / taste.sum())
         readers.append((taste, history))
 
+    behaviors = {}
     for day, (split, visits) in enumerate(VISITS.items()):
         lines = []
         for number, reader in enumerate(rng.permutation(np.repeat(np.arange(len(readers)), visits)), 1):
@@ -77,6 +87,5 @@ def write_sample(folder: Path) -> None:
                 " ".join(f"N{item}-{int(item in clicked)}" for item in shown),
             ]
             lines.append("\t".join(cells) + "\n")
-        (folder / split).mkdir(parents=True)
-        (folder / split / "news.tsv").write_text(news, "utf-8")
-        (folder / split / "behaviors.tsv").write_text("".join(lines), "utf-8")
+        behaviors[split] = "".join(lines)
+    return behaviors
