@@ -10,7 +10,7 @@ from pydantic import create_model
 
 from once.config import fingerprint
 from once.config.base import Section
-from once.config.fingerprint import SourceCode, source_files
+from once.config.fingerprint import SourceCode
 from once.config.params import resolve
 from once.config.syntax import tree_digest
 from once.errors import OnceError
@@ -98,7 +98,7 @@ def test_a_plug_in_and_what_it_imports_are_in_the_key_and_never_run(tmp_path):
     plan = create_model("Plan", __base__=Section, parts=list)(parts=[{"_target_": "mine.encoder.Encoder"}])
 
     needed = sorted(Path(name) for name in files if name != "unused.py")
-    assert source_files(["mine.encoder.Encoder"], tmp_path) == needed
+    assert SourceCode(tmp_path).own_files(["mine.encoder.Encoder"]) == needed
     for name in files:
         before = stage_keys({"replies": plan}, tmp_path)
         append(tmp_path / name, "EDITED = True\n")
@@ -115,7 +115,7 @@ def test_an_installed_plug_in_is_in_the_key_but_is_no_file_of_the_workspace(tmp_
     (tmp_path / "site/installed_part.py").write_text("class Part: ...\n")
     monkeypatch.syspath_prepend(tmp_path / "site")
     assert list(SourceCode(tmp_path).files(["installed_part.Part"])) == ["installed_part"]
-    assert source_files(["installed_part.Part"], tmp_path) == []
+    assert SourceCode(tmp_path).own_files(["installed_part.Part"]) == []
 
 
 def test_a_file_is_parsed_once_on_a_machine(tmp_path, monkeypatch):

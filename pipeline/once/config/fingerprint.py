@@ -50,7 +50,9 @@ class SourceCode:
         self._parsed: dict[str, list[str]] = read_json(self._memo) if self._memo.exists() else {}
         self._remembered = len(self._parsed)
         self._parse = cache(self._parse_file)
-        self._find = cache(_find_module)
+        self._find = cache(self._find_module)
+        self._imports = cache(self._imported_modules)
+        self._entries = cache(_entries)
 
     def fingerprint(self, names: Iterable[str]) -> str:
         """A hash of those modules and of all that they import, which no comment or docstring changes."""
@@ -59,20 +61,39 @@ class SourceCode:
 
     def files(self, names: Iterable[str]) -> dict[str, Path]:
         """The file of each module that `names` need. Libraries that they merely import are left out."""
-        waiting = list(names)
-        packages = {*OWN_PACKAGES, *(name.partition(".")[0] for name in waiting)}
+        names = list(names)
+        packages = {*OWN_PACKAGES, *(name.partition(".")[0] for name in names)}
         folders = {package: self._folder_of(package) for package in packages}
+        waiting = _modules_along(names)
+        seen = set(waiting)
         found: dict[str, Path] = {}
         while waiting:
-            for module in _modules_along(waiting.pop()):
-                folder = folders.get(module.partition(".")[0], self._root)
-                if module not in found and (path := self._find(folder, module)):
-                    found[module] = path
-                    waiting += self._imports(module, path)
+            module = waiting.pop()
+            if path := self._find(folders.get(module.partition(".")[0], self._root), module):
+                found[module] = path
+                waiting |= self._imports(module, path) - seen
+                seen |= waiting
         if len(self._parsed) > self._remembered:
             write_json(self._memo, self._parsed)
             self._remembered = len(self._parsed)
         return found
+
+    def own_files(self, names: Iterable[str]) -> list[Path]:
+        """The workspace's files among those, relative to its root."""
+        modules = [name for name in self.files(names) if name.partition(".")[0] not in OWN_PACKAGES]
+        return sorted(
+            path.relative_to(self._root) for name in modules if (path := self._find(self._root, name))
+        )
+
+    def _find_module(self, folder: Path, module: str) -> Path | None:
+        # By listing, since where the file system ignores case, the class `Model` would find model.py.
+        package, _, name = module.rpartition(".")
+        for entry, suffix in ((name, "/__init__.py"), (f"{name}.py", ".py")):
+            if entry in self._entries(folder, package):
+                path = folder / (module.replace(".", "/") + suffix)
+                if path.is_file():
+                    return path
+        return None
 
     def _folder_of(self, package: str) -> Path:
         """The folder from which a top-level package or module is imported."""
@@ -83,10 +104,10 @@ class SourceCode:
             return Path(next(iter(spec.submodule_search_locations))).parent
         return Path(spec.origin).parent if spec and spec.origin else self._root
 
-    def _imports(self, module: str, path: Path) -> list[str]:
+    def _imported_modules(self, module: str, path: Path) -> set[str]:
         package = module if path.stem == "__init__" else module.rpartition(".")[0]
         try:
-            return [resolve_name(name, package) for name in self._parse(path)[1:]]
+            return _modules_along(resolve_name(name, package) for name in self._parse(path)[1:])
         except ImportError as error:
             raise OnceError(f"{path} cannot be imported: {error}.") from error
 
@@ -109,25 +130,15 @@ def targets_in(settings: object) -> Iterator[str]:
             yield from targets_in(value)
 
 
-def source_files(targets: Iterable[str], root: Path) -> list[Path]:
-    """The workspace's own Python files that `targets` need, relative to its `root`."""
-    modules = [name for name in SourceCode(root).files(targets) if name.partition(".")[0] not in OWN_PACKAGES]
-    return sorted(path.relative_to(root) for name in modules if (path := _find_module(root, name)))
-
-
-def _modules_along(name: str) -> list[str]:
+def _modules_along(names: Iterable[str]) -> set[str]:
     """`a`, `a.b` and `a.b.c` for `a.b.c`. The package `once` itself only gathers the public names."""
-    modules = list(accumulate(name.split("."), lambda parent, child: f"{parent}.{child}"))
-    return [module for module in modules if module != "once"] if IGNORED.isdisjoint(modules) else []
+    chains = (list(accumulate(name.split("."), "{}.{}".format)) for name in names)
+    return {module for chain in chains if IGNORED.isdisjoint(chain) for module in chain} - {"once"}
 
 
-def _find_module(folder: Path, module: str) -> Path | None:
-    stem = folder.joinpath(*module.split("."))
-    for entry, path in ((stem, stem / "__init__.py"), (stem.with_suffix(".py"), stem.with_suffix(".py"))):
-        # Where the file system ignores case, the class `Model` must not be taken for model.py.
-        if path.is_file() and entry.name in (each.name for each in entry.parent.iterdir()):
-            return path
-    return None
+def _entries(folder: Path, package: str) -> set[str]:
+    path = folder.joinpath(*package.split("."))
+    return {each.name for each in path.iterdir()} if path.is_dir() else set()
 
 
 @cache

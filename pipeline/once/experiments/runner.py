@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 import yaml
 
-from once.config.fingerprint import source_files, targets_in
+from once.config.fingerprint import SourceCode, targets_in
 from once.config.params import resolve
 from once.config.settings import Settings
 from once.errors import OnceError
@@ -122,7 +122,7 @@ class ExperimentRunner:
 
     def _repro(self, cell: Cell, keys: StageKeys, *stages: str) -> None:
         root = self._workspace.root
-        files = source_files(targets_in(keys), root)
+        files = SourceCode(root).own_files(targets_in(keys))
         if (root / pins.FILE).exists():
             files.append(Path(pins.FILE))
         self._clone.prepare(files)

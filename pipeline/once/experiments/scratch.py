@@ -13,7 +13,7 @@ import torch
 import yaml
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
-from once.config.fingerprint import source_files, targets_in
+from once.config.fingerprint import SourceCode, targets_in
 from once.config.params import resolve
 from once.genre.ledger import start_run
 from once.steps.plan import write_plans
@@ -60,7 +60,7 @@ class Scratch:
     def _plan(self, params: Mapping[str, Any]) -> None:
         settings = resolve(params, self._root)
         presets = [path.relative_to(self._root) for path in self._root.glob("presets/*/*.yaml")]
-        for path in presets + source_files(targets_in(settings.model_dump(mode="json")), self._root):
+        for path in presets + SourceCode(self._root).own_files(targets_in(settings.model_dump(mode="json"))):
             (self.workspace.root / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._root / path, self.workspace.root / path)
         write_text(self.workspace.params, yaml.safe_dump(dict(params), sort_keys=False))

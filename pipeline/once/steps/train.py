@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow.compute as pc
 
 from once.assembly import Content, build_recommender, check_parts
-from once.config.fingerprint import source_files, targets_in
+from once.config.fingerprint import SourceCode, targets_in
 from once.config.model import Sizes
 from once.config.training import TrainManifest, TrainPlan
 from once.data.ingested import Ingested
@@ -44,7 +44,7 @@ def train(workspace: Workspace) -> None:
     ):
         config = config.model_copy(update={"profiles": "text"})
         data = replace(data, as_text=True)
-    plugins = source_files(targets_in(config.model_dump(mode="json")), workspace.root)
+    plugins = SourceCode(workspace.root).own_files(targets_in(config.model_dump(mode="json")))
     manifest = TrainManifest(
         config=config,
         learner=learner,
