@@ -19,7 +19,7 @@ from once.cli import (
     upgrade,
 )
 from once.runtime.console import console
-from once.runtime.environment import skip_final_collection
+from once.runtime.environment import collect_garbage_seldom
 
 COMMANDS = {
     "init": init,
@@ -44,6 +44,6 @@ def main(command_line: Sequence[str] | None = None) -> None:
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = vars(parser.parse_args(command_line))
-    skip_final_collection()
+    collect_garbage_seldom()
     with console():
         COMMANDS[arguments.pop("command")].run(**arguments)

@@ -1,6 +1,5 @@
 """What `once recommend` and `once similar` share: choosing a model, and showing ranked rows."""
 
-import gc
 import json
 import sys
 from argparse import ArgumentParser
@@ -50,15 +49,9 @@ def add_workspace_arguments(parser: ArgumentParser) -> None:
 
 
 def open_model(*, exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Model":
-    """The libraries' objects last as long as the command, so no time is spent looking for garbage in them."""
-    gc.disable()
-    try:
-        from once.serving.model import Model
+    from once.serving.model import Model
 
-        return Model(_read_bundle(exported, seed, trust, evaluated))
-    finally:
-        gc.freeze()
-        gc.enable()
+    return Model(_read_bundle(exported, seed, trust, evaluated))
 
 
 def _read_bundle(exported: Path | None, seed: int | None, trust: bool, evaluated: bool) -> "Bundle":

@@ -62,8 +62,12 @@ def is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def skip_final_collection() -> None:
-    """Spare the garbage collection at exit, which takes a second once torch and transformers are loaded."""
+def collect_garbage_seldom() -> None:
+    """Spare the full collections while torch and transformers load, and the one at exit. They take 1.5 s.
+
+    Call it only in a process of once's own. Young objects are collected as usual.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
     atexit.register(gc.freeze)
 
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from once.errors import OnceError
-from once.runtime.environment import LAUNCHER, is_first_rank, skip_final_collection, tune_process
+from once.runtime.environment import LAUNCHER, collect_garbage_seldom, is_first_rank, tune_process
 from once.workspace import timings
 from once.workspace.paths import TASKS, Workspace
 
@@ -18,7 +18,7 @@ DISTRIBUTED = ("cache", "cache_synthetic", "train", "evaluate")
 
 def launch(stage: str, *, as_rank: bool) -> None:
     """Run a stage in the current directory. `as_rank` marks a process that the launcher started."""
-    skip_final_collection()
+    collect_garbage_seldom()
     workspace = Workspace(Path())
     start = time.monotonic()
     logging.getLogger("once.runtime.device").setLevel(logging.DEBUG)  # a stage that computes names its device
