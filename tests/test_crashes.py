@@ -40,6 +40,30 @@ def results(workspace):
     return workspace.json("metrics.json"), (workspace.root / "data/train/seed-1.safetensors").read_bytes()
 
 
+def resume(workspace, *stages):
+    """The output of `dvc repro`, with the manual's remedy for a file that DVC was stopped in writing."""
+    process = workspace.start("dvc", "repro", *stages)
+    output = process.communicate(timeout=600)[0]
+    if not process.returncode:
+        return output
+    damaged = re.search(
+        r"'(\S*lock)' (?:validation failed|is invalid)|[Uu]nable to read.*? '(\S*lock)'", output
+    )
+    assert damaged, output
+    (workspace.root / (damaged[1] or damaged[2])).unlink()
+    return resume(workspace, *stages)
+
+
+def test_dvcs_files_that_were_cut_short_cost_no_work(workspace, server):
+    workspace.set(augment="cs").dvc("repro", "summarize")
+    lock = workspace.root / "dvc.lock"
+    whole = lock.read_text()
+    lock.write_text(whole.partition("  summarize:")[0] + "  summarize:")
+    (workspace.root / ".dvc/tmp/rwlock").write_text("")
+    assert re.findall(r"Running stage '(\w+)'", resume(workspace, "summarize")) == ["plan"]
+    assert lock.read_text() == whole
+
+
 def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_path, monkeypatch):
     monkeypatch.setenv("ONCE_CONCURRENCY", "5")
     server.latency = 0.03
@@ -68,10 +92,7 @@ def test_a_run_killed_at_any_moment_ends_as_an_unbroken_one(server, llama, tmp_p
         how = signal.SIGKILL if kills % 2 else signal.SIGINT
         output = kill(process, how)
         print(f"{how.name} at {moment:.1f} s, in", *re.findall(r"Running stage '(\w+)'", output)[-1:])
-        lock = workspace.root / ".dvc/tmp/rwlock"
-        if lock.exists() and not lock.stat().st_size:  # DVC was writing it, and the manual has this remedy
-            lock.unlink()
-        workspace.dvc("repro")
+        resume(workspace)
         assert results(workspace) == results(unbroken)
         assert len(server.billed) - billed <= requests + 5
         assert not any(home("resume").iterdir())
