@@ -8,8 +8,10 @@ from hypothesis import settings
 import tiny
 from fake_openai import FakeOpenAI
 from fake_site import FakeSite
+from once.runtime.environment import collect_garbage_seldom
 from workspace import Workspace
 
+collect_garbage_seldom()
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the suite's processes share the cores

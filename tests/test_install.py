@@ -38,8 +38,12 @@ def install(folder, requirement):
     return shell
 
 
-def test_a_wheel_and_a_git_url_run_the_default(tmp_path, monkeypatch):
-    """A smaller model writes the replies, which saves minutes. test_local.py runs the default one."""
+def shortened(folder):
+    """The default, with 24 replies of a smaller model in place of 132. test_local.py runs the rest."""
+    return Workspace(folder).set(augment="up_cg").override(llm=SMALL, augment={"generated": 1})
+
+
+def test_a_wheel_and_a_git_url_run_the_pipeline_with_real_models(tmp_path, monkeypatch):
     monkeypatch.delenv("ONCE_DTYPE")
     source = Workspace(tmp_path / "source")
     for name in ("pipeline", "stages"):
@@ -52,18 +56,16 @@ def test_a_wheel_and_a_git_url_run_the_default(tmp_path, monkeypatch):
 
     from_wheel = install(tmp_path / "wheel", next(tmp_path.glob("*.whl")))
     from_wheel("once init first")
-    Workspace(tmp_path / "first").override(llm=SMALL)
+    first = shortened(tmp_path / "first")
     from_wheel("cd first; python -m dvc repro")
-    metrics = Workspace(tmp_path / "first").json("metrics.json")
-    assert metrics["test"]["auc"] > 0.6
+    assert first.json("metrics.json")["test"]["auc"] > 0.6
 
     # The local model's replies are in the journal by now.
     from_git = install(tmp_path / "git", f"git+{source.root.as_uri()}")
     from_git("python -m once init second")
-    Workspace(tmp_path / "second").override(llm=SMALL)
-    from_git("cd second; python -m dvc repro tokenize")
-    first, second = (Workspace(tmp_path / name).table("tokenize/tokens") for name in ("first", "second"))
-    assert second.equals(first)
+    second = shortened(tmp_path / "second")
+    from_git("cd second; python -m dvc repro chain")
+    assert len(first.table("chain/items")) and second.table("chain/items").equals(first.table("chain/items"))
 
 
 def test_a_missing_git_has_a_remedy(tmp_path):
@@ -96,11 +98,15 @@ def test_an_environment_that_is_not_active_has_a_remedy(workspace, tmp_path):
 def test_an_unreachable_hub_and_a_gated_model_have_remedies(
     workspace, site, tmp_path, monkeypatch, encoder, gated, remedy
 ):
+    workspace.run("plan", "ingest", "summarize")
     site.refusal = (401, {"X-Error-Code": "GatedRepo"})
     monkeypatch.setenv("HF_ENDPOINT", site.url if gated else "http://127.0.0.1:9")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     # The hub's client would wait for 23 s between its retries.
     (tmp_path / "sitecustomize.py").write_text("import time; time.sleep = lambda seconds: None")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    output = workspace.set(encoder=encoder).shell("dvc", "repro", "--quiet", "tokenize", fails=True)
+    workspace.set(encoder=encoder)
+    output = workspace.shell(
+        "sh", "-ec", "python -m once_stages plan; python -m once_stages tokenize", fails=True
+    )
     assert remedy in next(line for line in output.splitlines() if line.startswith("once: "))

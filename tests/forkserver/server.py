@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import weakref
 from contextlib import suppress
 from importlib import import_module
 from itertools import product
@@ -48,13 +49,18 @@ def import_everything():
                 import_module(name)
     with suppress(Exception):
         fill_caches()
+    for finalizer in list(weakref.finalize._registry):  # or each fork would unregister torch's operators
+        finalizer.atexit = False
     gc.freeze()
     gc.enable()
 
 
 def fill_caches():
-    """Each new process would parse the package's code and presets again."""
+    """Each new process would parse the package's code and presets, and simulate the sample, again."""
     from once.config import fingerprint, params
+    from once.data.sets.sample import write_sample
+
+    write_sample(Path("sample"))
 
     for root in ("once", "once_stages"):
         for path in Path(import_module(root).__file__).parent.rglob("*.py"):
