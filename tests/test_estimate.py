@@ -7,7 +7,7 @@ import torch
 from once.config.params import resolve
 from once.dire.concator import load_tokenizer
 from once.dire.tuning import TopLayers
-from once.experiments import costs
+from once.experiments import costs, current_tables
 from once.experiments.costs import estimate
 from once.genre.estimate import TYPICAL_PROFILE
 from once.genre.payloads import payload
@@ -28,8 +28,10 @@ def files(workspace):
 
 def test_an_estimate_changes_nothing_and_ingests_only_other_data(workspace, monkeypatch):
     ingested = []
-    write_tables = costs.write_tables
-    monkeypatch.setattr(costs, "write_tables", lambda *given: ingested.append(1) or write_tables(*given))
+    write_tables = current_tables.write_tables
+    monkeypatch.setattr(
+        current_tables, "write_tables", lambda *given: ingested.append(1) or write_tables(*given)
+    )
 
     def check(*, ingests):
         before = files(workspace)

@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(*, folder: Path) -> None:
     from once.data.ingested import Ingested
     from once.experiments.case_files import write_cases
-    from once.experiments.costs import ingested
+    from once.experiments.current_tables import ingested
     from once.steps.plan import read_settings
     from once.workspace.paths import Workspace
     from once.workspace.repository import require_workspace

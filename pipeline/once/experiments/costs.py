@@ -1,8 +1,6 @@
 """What one run, or many that share their work, will cost. Nothing here spends."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +17,7 @@ from once.dire.architecture import Architecture, Shape, why_not_split
 from once.dire.concator import load_tokenizer
 from once.dire.trie import Trie
 from once.encoders.tokenizing import tokenize
-from once.experiments.runner import ingested_key
+from once.experiments.current_tables import ingested
 from once.genre.budget import CAP, cap_usd
 from once.genre.estimate import TaskEstimate, estimate_tasks
 from once.genre.journal.database import open_journal
@@ -28,9 +26,8 @@ from once.genre.journal.shared import import_missing
 from once.runtime.device import Compute
 from once.runtime.text_tables import terminal
 from once.steps.durations import caching_seconds, duration, local_seconds, tuning_seconds
-from once.steps.ingest import write_tables
 from once.steps.plan import read_settings
-from once.steps.planning import make_plans, plan_files
+from once.steps.planning import make_plans
 from once.storage import hub
 from once.storage.hashing import digest
 from once.storage.locations import locate_model
@@ -50,17 +47,6 @@ def estimate(workspace: Workspace) -> "CostEstimate":
     with ingested(workspace, settings) as folder:
         costs.add(settings, folder)
     return costs
-
-
-@contextmanager
-def ingested(workspace: Workspace, settings: Settings) -> Iterator[Path]:
-    """A folder with the data set's tables: the workspace's own if they are current, else a scratch one."""
-    if ingested_key(workspace) == plan_files(settings, workspace.root)["ingest"]:
-        yield workspace.folder("ingest")
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        write_tables(settings.dataset, Path(scratch))
-        yield Path(scratch)
 
 
 @dataclass

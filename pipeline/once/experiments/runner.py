@@ -18,6 +18,7 @@ from once.config.params import resolve
 from once.config.settings import Settings
 from once.errors import OnceError
 from once.experiments.clone import Clone, git_line
+from once.experiments.current_tables import ingested_key
 from once.experiments.grids import Cell
 from once.genre.journal.exports import add_replies, read_replies
 from once.genre.ledger import grid_ledger
@@ -28,7 +29,7 @@ from once.storage.disk import read_json, write_text
 from once.storage.hashing import digest
 from once.storage.home import exclusive
 from once.workspace import timings
-from once.workspace.dvc_internals import ObjectStore, locked_files, matches_lock, open_store
+from once.workspace.dvc_internals import ObjectStore, locked_files, open_store
 from once.workspace.paths import Workspace
 from once.workspace.repository import dvc, git
 
@@ -147,12 +148,6 @@ class ExperimentRunner:
         if content is None:
             raise FileNotFoundError(name)
         return io.BytesIO(content)
-
-
-def ingested_key(workspace: Workspace) -> object:
-    """The content of the plan file that data/ingest came from, or None if dvc.lock does not vouch for it."""
-    plan = workspace.plan_file("ingest")
-    return read_json(plan) if plan.exists() and matches_lock(workspace.root, "ingest") else None
 
 
 @contextmanager
