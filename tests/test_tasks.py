@@ -16,7 +16,8 @@ from once.errors import OnceError
 from once.experiments.costs import estimate
 from once.experiments.grids import make_grid
 from once.steps.planning import make_plans
-from once.steps.written_fields import planned_summarizer, write_fields
+from once.steps.trained import planned_summarizer
+from once.steps.written_fields import write_fields
 from paid import ITEMS
 
 EXAMPLE = Path(__file__).parents[1] / "docs/examples/audience.yaml"

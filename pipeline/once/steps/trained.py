@@ -11,6 +11,8 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
+from once.config.llm import Summarizer, TaskPlan
+from once.config.params import load_settings
 from once.config.training import TrainManifest
 from once.data.ingested import Ingested
 from once.dire.concator import load_tokenizer
@@ -96,6 +98,17 @@ def read_bundle(workspace: Workspace, seed: int | None = None, *, evaluated: boo
     )
 
 
+def planned_summarizer(workspace: Workspace) -> Summarizer | None:
+    """How the workspace's items got their written fields. None if they have none, or those of the release."""
+    plan = workspace.read_plan("summarize", TaskPlan)
+    if not plan.running or plan.running[0].backend == "release":
+        return None
+    llm = load_settings(workspace.params).llm
+    plan.running[0].require_llm(llm)
+    # The cap was set for this run. Whoever updates the model sets their own.
+    return Summarizer.model_validate({"plan": plan, "llm": llm.model_dump(exclude={"budget_usd"})})
+
+
 def _provenance(workspace: Workspace, manifest: TrainManifest, data: Ingested) -> Provenance:
     recipe = manifest.learner.recipe
     by_log = recipe.objective["_target_"] == "once.training.catalogue.CatalogueSoftmax"
@@ -111,8 +124,6 @@ def _provenance(workspace: Workspace, manifest: TrainManifest, data: Ingested) -
 
 def _summarizer(workspace: Workspace) -> dict[str, Any] | None:
     """None too if the plan or the params no longer say who wrote the summaries."""
-    from once.steps.written_fields import planned_summarizer  # which loads every back end's libraries
-
     try:
         summarizer = planned_summarizer(workspace)
     except OnceError:

@@ -4,8 +4,7 @@ import logging
 
 import polars as pl
 
-from once.config.llm import Summarizer, TaskPlan
-from once.config.params import load_settings
+from once.config.llm import Summarizer
 from once.data.schema import TEXT_FIELDS
 from once.data.written import with_written_fields
 from once.genre.asking import Asker
@@ -16,20 +15,8 @@ from once.genre.journal.database import open_journal
 from once.genre.ledger import scratch_ledger
 from once.genre.tasks.results import merge_results
 from once.genre.tasks.wording import kept_job
-from once.workspace.paths import Workspace
 
 logger = logging.getLogger(__name__)
-
-
-def planned_summarizer(workspace: Workspace) -> Summarizer | None:
-    """How the workspace's items got their written fields. None if they have none, or those of the release."""
-    plan = workspace.read_plan("summarize", TaskPlan)
-    if not plan.running or plan.running[0].backend == "release":
-        return None
-    llm = load_settings(workspace.params).llm
-    plan.running[0].require_llm(llm)
-    # The cap was set for this run. Whoever updates the model sets their own.
-    return Summarizer.model_validate({"plan": plan, "llm": llm.model_dump(exclude={"budget_usd"})})
 
 
 def write_fields(
