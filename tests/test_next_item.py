@@ -53,6 +53,8 @@ def test_packed_attention_is_each_history_alone_and_sees_no_later_item(lengths):
             states = states + block.mlp(states)
         wanted.append(encoder.output(encoder.norm(states)))
     torch.testing.assert_close(encoder.at_slots(table, bags, bags.index), torch.cat(wanted))
+    newest = encoder.eval().at_slots(table, bags, bags.offsets[1:] - 1)
+    torch.testing.assert_close(newest, torch.stack([states[-1] for states in wanted]))
 
 
 def test_the_chunked_loss_has_the_plain_ones_value_and_gradients(monkeypatch):

@@ -72,15 +72,19 @@ class CausalBlock(nn.Module):
         slopes = torch.linspace(1.5, 0.5, heads)[:, None]
         self.distance_bias = nn.Parameter(-slopes * torch.arange(POSITIONS).log1p() / BIAS_SCALE)
 
-    def forward(self, states: Tensor, rows: PackedRows) -> Tensor:
-        """From `[S, D]` to `[S, D]`."""
+    def forward(self, states: Tensor, rows: PackedRows, wanted: Tensor | None = None) -> Tensor:
+        """From `[S, D]` to `[S, D]`, or to the rows of only the `wanted` slots."""
         count, _, length, _ = rows.mask.shape
         packed = self.projections(states).index_select(0, rows.slot).view(count, length, 3, self.heads, -1)
         query, key, value = packed.permute(2, 0, 3, 1, 4).contiguous()
         bias = BIAS_SCALE * self.distance_bias.index_select(1, rows.distance.flatten())
         logits = (query * query.shape[3] ** -0.5) @ key.mT
         mixed = logits.add_(rows.mask).add_(bias.view(-1, length, length)).softmax(dim=3) @ value
-        attended = mixed.transpose(1, 2).reshape(count * length, -1).index_select(0, rows.cell)
+        cells = rows.cell
+        if wanted is not None:
+            cells = cells.index_select(0, wanted)
+            states = states.index_select(0, wanted)
+        attended = mixed.transpose(1, 2).reshape(count * length, -1).index_select(0, cells)
         states = states + self.dropout(self.output(attended))
         return states + self.dropout(self.mlp(states))
 
@@ -110,5 +114,8 @@ class CausalTransformer(HistoryEncoder):
         rows = PackedRows.of(history)
         states = self.dropout(table.index_select(0, history.index))
         for block in self.blocks:
+            # In training nearly every slot is wanted. To rank, the top block need finish only the newest.
+            if block is self.blocks[-1] and not self.training:
+                return self.output(self.norm(block(states, rows, slots)))
             states = block(states, rows)
         return self.output(self.norm(states.index_select(0, slots)))
