@@ -17,11 +17,15 @@ def prepare(folder: Path, **params: object) -> Path:
     return folder
 
 
+def machine(folder: Path) -> dict[str, str]:
+    """The environment of a process whose ONCE_HOME is in `folder`."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.environ | {"ONCE_HOME": str(folder / "home"), "PATH": path}
+
+
 def run(folder: Path, *arguments: str, **environment: str) -> tuple[float, float]:
     """Seconds and peak GiB of `python -m ARGUMENTS`."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    own = {"ONCE_HOME": str(folder / "home"), "PATH": path}
-    return measure("-m", *arguments, cwd=folder, env=os.environ | own | environment)[:2]
+    return measure("-m", *arguments, cwd=folder, env=machine(folder) | environment)[:2]
 
 
 def stage(folder: Path, name: str, **environment: str) -> tuple[float, float]:
