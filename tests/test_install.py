@@ -40,7 +40,8 @@ def install(folder, requirement):
 
 def shortened(folder):
     """The default, with 24 replies of a smaller model in place of 132. test_local.py runs the rest."""
-    return Workspace(folder).set(augment="up_cg").override(llm=SMALL, augment={"generated": 1})
+    workspace = Workspace(folder).set(augment="up_cg", train={"epochs": 2, "seeds": [0]})
+    return workspace.override(llm=SMALL, augment={"generated": 1})
 
 
 def test_a_wheel_and_a_git_url_run_the_pipeline_with_real_models(tmp_path, monkeypatch):

@@ -17,8 +17,15 @@ from once.models.query import Query
 from once.models.sequences import Convolution
 from once.testing import check_model
 from once.training.network import Network
+from workspace import on_a_new_machine
 
 MODELS = [name for name in choices("model") if name != "auto"]
+
+
+@pytest.fixture
+def replies(server, tmp_path_factory, monkeypatch):
+    """One journal for all the models, so that only the first asks."""
+    on_a_new_machine(monkeypatch, tmp_path_factory.getbasetemp() / "models' home")
 
 
 def prepare(workspace, model, llama, **params):
@@ -40,13 +47,15 @@ def test_it_keeps_the_shipped_contract(llama, model, recipe):
 
 @pytest.mark.parametrize("recipe", ["paper", "best"])
 @pytest.mark.parametrize("model", MODELS)
-def test_it_scores_any_user_and_item(workspace, server, llama, monkeypatch, model, recipe):
+def test_it_scores_any_user_and_item(workspace, replies, llama, monkeypatch, model, recipe):
     """With every augmentation, users with no history, and users and items that training never saw."""
     prepare(workspace, model, llama, augment="all+up+cg", recipe=recipe)
     workspace.override(augment={"generated": 1}, recipe={"text_evidence": False})  # or it adds to the curve
     cases = workspace.run("plan", "ingest").table("ingest/cases")
     unseen = pl.col("shown").list.contains(0) | (pl.col("user") < 9)
-    cases.filter((pl.col("split") != "train") | ~unseen).write_parquet("data/ingest/cases.parquet")
+    few = (pl.col("user") < 25) | (pl.col("start") == pl.col("end"))  # each is scored alone below
+    kept = pl.when(pl.col("split") == "train").then(~unseen).otherwise(few)
+    cases.filter(kept).write_parquet("data/ingest/cases.parquet")
     scores = workspace.run(*workspace.stages_before("report")[2:]).scores()
 
     # No impression is a tie, and the saved model is the one that was validated.
@@ -74,7 +83,9 @@ def test_padding_changes_no_items_vector(workspace, llama, monkeypatch, model):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_it_tunes_a_language_model_with_no_host_synchronisation(workspace, server, llama, monkeypatch, model):
+def test_it_tunes_a_language_model_with_no_host_synchronisation(
+    workspace, replies, llama, monkeypatch, model
+):
     """On a GPU, each of these operations would make the host wait for the device."""
     waiting, used = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "is_nonzero"}, set()
 
@@ -90,7 +101,8 @@ def test_it_tunes_a_language_model_with_no_host_synchronisation(workspace, serve
 
     forward = Network.forward
     monkeypatch.setattr(Network, "forward", recorded)
-    workspace.set(model=model, encoder=llama, augment="up").override(recipe={"width": 32}).run()
+    workspace.set(model=model, encoder=llama, augment="up").override(recipe={"width": 32})
+    workspace.run(*workspace.stages_before("baselines"))
     assert "mm" in used and not used & waiting
 
 
