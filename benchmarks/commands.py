@@ -26,7 +26,7 @@ COMMANDS = {
     "recommend --all": ["all.parquet"],
     "similar": ["17"],
     "update": ["model", "updated", "--interactions", "../later.csv"],
-    "tune": ["--trials", "2"],
+    "tune --trials 1": [],
     "upgrade": [],
     "prune": [],
 }
