@@ -44,6 +44,7 @@ def resume(workspace, *stages):
     """The output of `dvc repro`, with the manual's remedy for a file that DVC was stopped in writing."""
     process = workspace.start("dvc", "repro", *stages)
     output = process.communicate(timeout=600)[0]
+    assert "Traceback" not in output, output
     if not process.returncode:
         return output
     damaged = re.search(
